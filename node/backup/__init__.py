@@ -1,0 +1,1 @@
+"""Backups to a folder or a bucket."""

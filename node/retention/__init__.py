@@ -1,0 +1,1 @@
+"""Policies, their cadence, and the sweep that enforces them."""

@@ -1,0 +1,1 @@
+"""All SQL. Time is always an argument here."""

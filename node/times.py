@@ -1,0 +1,76 @@
+"""Instants: ISO 8601, or a Unix number whose unit is beyond doubt."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+from node.errors import Invalid, quoted
+
+EARLIEST_SECS = 631_152_000  # 1990-01-01
+LATEST_SECS = 7_289_654_399  # the last second of 2200
+SECOND_NS = 1_000_000_000
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH = datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+_EARLIEST_NS = EARLIEST_SECS * SECOND_NS
+_END_NS = (LATEST_SECS + 1) * SECOND_NS
+_NUMBER = re.compile(r"[0-9]{1,30}(\.[0-9]{1,30})?")
+_NANOSECONDS = re.compile(r"[.,][0-9]{6}([0-9]{1,3})")
+
+
+def parse_time_ns(value: object, *, any_year: bool = False) -> int:
+    """Nanoseconds since 1970. ISO 8601 without a zone is UTC. `any_year` lifts the range for ISO only."""
+    if type(value) is int:
+        return _unix_ns(value, value)
+    if type(value) is not str and type(value) is not float:
+        raise _refuse(value, "is not a time.")
+    text = str(value).strip()
+    if text[4:5] != "-" and (number := _NUMBER.fullmatch(text)):
+        return _unix_ns(Decimal(text) if number[1] else int(text), value)
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise _refuse(value, "is not a time.") from None
+    instant_ns = to_us(moment) * 1000
+    if len(text) > 26 and (finer := _NANOSECONDS.search(text)):
+        instant_ns += int(finer[1].ljust(3, "0"))
+    if not any_year and not _EARLIEST_NS <= instant_ns < _END_NS:
+        raise _refuse(value, "is outside the years 1990 to 2200.")
+    return instant_ns
+
+
+def _unix_ns(number: int | Decimal, value: object) -> int:
+    # The range spans less than a factor of 1,000, so at most one unit fits.
+    for unit_ns in (SECOND_NS, 1_000_000, 1000, 1):
+        if _EARLIEST_NS <= (instant_ns := number * unit_ns) < _END_NS:
+            return int(instant_ns)
+    raise _refuse(value, "is not in the years 1990 to 2200 as Unix s, ms, µs or ns.")
+
+
+def _refuse(value: object, cause: str) -> Invalid:
+    return Invalid(
+        f"{quoted(value)} {cause}",
+        "Write it like 2024-03-01T12:00:00Z or 1709294400; `lastdb import` also takes --time-format.",
+        code="bad_time",
+    )
+
+
+def parse_time_us(value: object, *, any_year: bool = False) -> int:
+    return parse_time_ns(value, any_year=any_year) // 1000
+
+
+def to_us(moment: datetime) -> int:
+    return (moment - (_EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // _MICROSECOND
+
+
+def to_datetime(instant_us: int) -> datetime:
+    return _EPOCH + _MICROSECOND * instant_us
+
+
+def format_time(instant_us: int) -> str:
+    return (_NAIVE_EPOCH + _MICROSECOND * instant_us).isoformat() + "Z"
+
+
+def format_second(instant_us: int) -> str:
+    return format_time(instant_us - instant_us % 1_000_000)

@@ -1,0 +1,34 @@
+"""What every request and reply shares."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+Fields = dict[str, Any]
+Count = Annotated[int, Meta(ge=0, le=10**18)]
+Positive = Annotated[int, Meta(ge=1, le=10**18)]
+
+
+class Strict(Struct, forbid_unknown_fields=True):
+    """A misspelt key is an error: ignoring one could widen what is erased."""
+
+
+class Nothing(Strict):
+    pass
+
+
+class Reply(Struct, kw_only=True):
+    ok: bool = True
+    user_hash: str = ""
+
+
+class Failure(Struct, kw_only=True):
+    ok: bool = False
+    error: str
+    message: str
+    hint: str = field(name="try")
+
+
+class Key(Strict, frozen=True):
+    hash: str | None = None
+    range: str | None = None

@@ -1,0 +1,110 @@
+"""Schemas."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from node.wire.base import Reply, Strict
+from node.wire.policy import Settings
+
+Layout = Literal["Single", "Hash", "Range", "HashRange"]
+FieldType = Literal["string", "number", "bool", "json"]
+
+HEALTH_SCHEMA = "lastdb/Health"
+# Added to each row by export, and honoured by import.
+EXPORT_FIELDS = ("_key", "_written_at", "_expires_at", "_ttl")
+
+
+class KeyFields(Struct):
+    hash_field: str | None = None
+    range_field: str | None = None
+
+    @property
+    def layout(self) -> Layout:
+        if self.hash_field is None:
+            return "Single" if self.range_field is None else "Range"
+        return "Hash" if self.range_field is None else "HashRange"
+
+
+class Definition(Struct):
+    """A schema as an app declares it. Unknown keys are ignored."""
+
+    name: str
+    descriptive_name: str | None = None
+    schema_type: Layout | None = None
+    key: KeyFields | None = None
+    fields: list[str] = []
+    field_types: dict[str, Any] = {}
+    time_series: bool = False
+    any_fields: bool = False
+
+
+class SchemaInfo(Struct, kw_only=True):
+    """`name` is the identity hash, as apps expect; `label` is what people call the schema."""
+
+    name: str
+    identity_hash: str
+    label: str
+    descriptive_name: str
+    owner_app_id: str | None
+    schema_type: Layout
+    key: KeyFields
+    fields: list[str]
+    field_types: dict[str, FieldType]
+    time_series: bool
+    any_fields: bool
+    system: bool = False
+    state: str = "Available"
+    rows: int = 0
+
+    @property
+    def time_field(self) -> str | None:
+        return self.key.range_field if self.time_series else None
+
+
+class Declare(Strict):
+    schema: Definition
+    app_id: str | None = None
+    retention: Settings | None = None
+
+
+class Declared(Reply):
+    app_id: str | None
+    schema: str
+    canonical: str
+    identity_hash: str
+    resolution: Literal["register", "reuse", "expand"]
+    bind_eligible: bool = True
+
+
+class ListSchemas(Strict):
+    system: bool = False
+
+
+class Schemas(Reply):
+    count: int
+    schemas: list[SchemaInfo]
+
+
+class SchemaRef(Strict):
+    schema: str
+
+
+class SchemaReply(Reply):
+    schema: SchemaInfo
+
+
+class AddField(SchemaRef):
+    field: str
+    type: FieldType | None = None
+
+
+class Empty(SchemaRef):
+    """Truncate or drop."""
+
+    confirm: bool = False
+
+
+class Emptied(Reply):
+    schema: str
+    rows_erased: int
