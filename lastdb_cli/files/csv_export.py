@@ -1,0 +1,118 @@
+"""CSV that is safe in a spreadsheet and reads back to the same rows. Both directions are here.
+
+A last column says, by field, what a cell cannot: "json" for a value that is not text, "null" or "text"
+for an empty cell (otherwise the field is absent), and [value] for a field that has no column.
+"""
+
+import codecs
+import csv
+import re
+import tempfile
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+import msgspec
+
+from lastdb_cli.files.json_rows import parse_json
+from lastdb_cli.files.lines import BadLine, Row, Rows
+from node import limits
+from node.wire.schemas import EXPORT_FIELDS, SchemaInfo
+
+TYPES_COLUMN = "_lastdb_types"
+
+# Every row would repeat these, so they go unsaid.
+_USUAL_TYPES = {"_key": "json", "_expires_at": "null"}
+# A spreadsheet runs what starts like a formula. An apostrophe prevents that, so it needs a guard too.
+_NEEDS_GUARD = re.compile(r"['\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
+
+_encode = msgspec.json.Encoder().encode
+_decode_types = msgspec.json.Decoder(dict[str, str | tuple[Any]]).decode
+
+
+def write_csv(rows: Iterable[Row], schema: SchemaInfo, out: BinaryIO) -> None:
+    keys = [key for key in (schema.key.hash_field, schema.key.range_field) if key is not None]
+    columns = dict.fromkeys(filter(_can_head_a_column, [*keys, *schema.fields]))
+    if not schema.any_fields:
+        _write_table(rows, columns, out)
+        return
+    # The header depends on the last row, so the rows wait on disk.
+    with tempfile.TemporaryFile() as spool:
+        for row in rows:
+            for field in row:
+                if field not in columns and len(columns) < limits.SCHEMA_FIELDS and _can_head_a_column(field):
+                    columns[field] = None
+            spool.write(_encode(row) + b"\n")
+        spool.seek(0)
+        _write_table(map(msgspec.json.decode, spool), columns, out)
+
+
+def _can_head_a_column(field: str) -> bool:
+    reserved = field in EXPORT_FIELDS or field == TYPES_COLUMN
+    return not reserved and bool(field.strip()) and len(field) <= limits.NAME_CHARS and field.isprintable()
+
+
+def _write_table(rows: Iterable[Row], fields: Iterable[str], out: BinaryIO) -> None:
+    columns = dict.fromkeys([*fields, *EXPORT_FIELDS], "")
+    # Excel needs the byte-order mark to read UTF-8. The quotes keep a spreadsheet that also splits at
+    # semicolons from finding a formula inside a cell.
+    out.write(codecs.BOM_UTF8)
+    writer = csv.writer(codecs.getwriter("utf-8")(out), quoting=csv.QUOTE_ALL)
+    writer.writerow([*map(_guard, columns), TYPES_COLUMN])
+    writer.writerows(_to_cells(row, columns) for row in rows)
+
+
+def _to_cells(row: Row, empty_cells: dict[str, str]) -> list[str]:
+    cells = empty_cells.copy()
+    types: dict[str, Any] = {}
+    for field, value in row.items():
+        if field not in cells:
+            types[field] = [value]
+        elif value is None:
+            types[field] = "null"
+        elif not isinstance(value, str):
+            cells[field], types[field] = _encode(value).decode(), "json"
+        elif value:
+            cells[field] = _guard(value)
+        else:
+            types[field] = "text"
+    unusual = {field: kind for field, kind in types.items() if _USUAL_TYPES.get(field) != kind}
+    return [*cells.values(), _encode(unusual).decode() if unusual else ""]
+
+
+def _guard(text: str) -> str:
+    return "'" + text if _NEEDS_GUARD.match(text) else text
+
+
+def unguard(cell: str) -> str:
+    return cell.removeprefix("'")
+
+
+def restore_rows(rows: Rows) -> Rows:
+    """The stored rows, from the cells of an export."""
+    for line, cells in rows:
+        try:
+            yield line, cells if isinstance(cells, BadLine) else _from_cells(cells)
+        except ValueError as error:
+            yield line, BadLine(line, str(error))
+
+
+def _from_cells(cells: Row) -> Row:
+    try:
+        types = _USUAL_TYPES | _decode_types(cells.pop(TYPES_COLUMN) or "{}")
+    except (msgspec.DecodeError, RecursionError):
+        raise ValueError(f"{TYPES_COLUMN} is not as export wrote it.") from None
+    row = {field: kind[0] for field, kind in types.items() if isinstance(kind, tuple)}
+    for field, cell in cells.items():
+        kind = types.get(field)
+        if not cell:
+            if kind in ("null", "text"):
+                row[field] = None if kind == "null" else ""
+        elif kind != "json":
+            row[field] = unguard(cell)
+        else:
+            try:
+                # A spreadsheet saves its bools in capitals.
+                row[field] = parse_json(cell.lower() if cell in ("TRUE", "FALSE") else cell)
+            except ValueError as error:
+                raise ValueError(f"{field}: {error}") from None
+    return row
