@@ -1,6 +1,6 @@
 """Failures that a user can act on. Each has a cause and a next step."""
 
-import difflib
+import errno
 import shlex
 from collections.abc import Iterable
 from typing import Any
@@ -20,6 +20,19 @@ class NodeError(Exception):
         self.hint = hint
         self.code = code or self.code
         self.details = details or {}
+
+    def __str__(self) -> str:
+        return self.message
+
+    def document(self) -> dict[str, Any]:
+        return {"ok": False, "error": self.code, "message": self.message, "try": self.hint, **self.details}
+
+    @staticmethod
+    def from_document(status: int, document: dict[str, Any]) -> "NodeError":
+        kinds = (Invalid, NotFound, Conflict, TooLarge, Unavailable, DiskFull)
+        kind = next((kind for kind in kinds if kind.status == status), NodeError)
+        _, code, message, hint = (document.pop(name) for name in ("ok", "error", "message", "try"))
+        return kind(message, hint, code=code, details=document)
 
 
 class Invalid(NodeError):
@@ -66,9 +79,12 @@ class DiskFull(NodeError):
     code = "disk_full"
 
 
-BY_STATUS: dict[int, type[NodeError]] = {
-    kind.status: kind for kind in (Invalid, NotFound, Conflict, TooLarge, Unavailable, DiskFull)
-}
+def from_os_error(error: OSError) -> NodeError:
+    cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+    cause = cause.encode(errors="replace").decode()
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return DiskFull(cause, "Free some space, then try again.")
+    return Unavailable(cause, "Check that path and its permissions, then try again.", code="io_error")
 
 
 def quoted(value: object) -> str:
@@ -83,5 +99,7 @@ def command(*words: str) -> str:
 
 
 def close_names(name: str, known: Iterable[str]) -> list[str]:
+    import difflib
+
     by_folded = {candidate.casefold(): candidate for candidate in known}
     return [by_folded[match] for match in difflib.get_close_matches(name[:200].casefold(), by_folded)]

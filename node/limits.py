@@ -1,5 +1,7 @@
 """Every bound that the node enforces. docs/limits.md lists them."""
 
+from node.errors import TooLarge
+
 REQUEST_BYTES = 64 * 1024 * 1024
 REQUEST_VALUES = 2_000_000
 ROW_BYTES = 1024 * 1024
@@ -19,3 +21,11 @@ BACKLOG_ROWS = 10_000
 AUDIT_DAYS = 90
 AUDIT_ENTRIES = 1_000_000
 HEALTH_ROWS = 250_000
+AUDIT_PAGE_ENTRIES = 50_000
+
+
+def request_too_large() -> TooLarge:
+    return TooLarge(
+        f"A request holds at most {REQUEST_BYTES >> 20} MB and {REQUEST_VALUES} JSON values.",
+        "Send it in parts.",
+    )

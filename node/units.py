@@ -14,9 +14,14 @@ MAX_DURATION_SECS = 100 * YEAR_US // SECOND_US
 MAX_SIZE_BYTES = 10**18
 
 _UNITS = {"year": 365 * 86400, "week": 7 * 86400, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
-_SPELLINGS = {
-    spelling: seconds for name, seconds in _UNITS.items() for spelling in (name, name + "s", name[0])
-} | {"sec": 1, "secs": 1, "min": 60, "mins": 60, "hr": 3600, "hrs": 3600}
+_SPELLINGS = {spelling: seconds for name, seconds in _UNITS.items() for spelling in (name, name + "s", name[0])} | {
+    "sec": 1,
+    "secs": 1,
+    "min": 60,
+    "mins": 60,
+    "hr": 3600,
+    "hrs": 3600,
+}
 _NUMBER = r"[0-9]{1,20}(?:\.[0-9]{1,9})?"
 _AMOUNT = re.compile(rf"({_NUMBER}) *([A-Za-z]+) *")
 _DURATION = re.compile(rf"(?:{_AMOUNT.pattern})+")
@@ -84,9 +89,7 @@ def parse_size(text: str) -> int:
         size = int(Fraction(match[1]) * _SIZE_UNITS[match[2].lower()])
         if 0 < size <= MAX_SIZE_BYTES:
             return size
-    raise Invalid(
-        f"{quoted(text)} is not a size above zero.", "Write it like 500MB, 2GB or 512KiB.", code="bad_size"
-    )
+    raise Invalid(f"{quoted(text)} is not a size above zero.", "Write it like 500MB, 2GB or 512KiB.", code="bad_size")
 
 
 def format_size(size: float) -> str:

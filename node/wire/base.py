@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 
 Fields = dict[str, Any]
 Count = Annotated[int, Meta(ge=0, le=10**18)]
@@ -22,13 +22,6 @@ class Reply(Struct, kw_only=True):
     user_hash: str = ""
 
 
-class Failure(Struct, kw_only=True):
-    ok: bool = False
-    error: str
-    message: str
-    hint: str = field(name="try")
-
-
-class Key(Strict, frozen=True):
+class Key(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
     hash: str | None = None
     range: str | None = None

@@ -26,6 +26,17 @@ class KeyFields(Struct):
         return "Hash" if self.range_field is None else "HashRange"
 
 
+def identity_hash(owner: str | None, name: str, fields: list[str], key: KeyFields) -> str:
+    """Retention never enters it."""
+    import hashlib
+
+    text = f"app:{owner}:" if owner else ""
+    text += f"{name}:{','.join(sorted(set(fields)))}"
+    if key.layout != "Single":
+        text += f":key:{key.hash_field or ''}:{key.range_field or ''}"
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
 class Definition(Struct):
     """A schema as an app declares it. Unknown keys are ignored."""
 
@@ -53,6 +64,7 @@ class SchemaInfo(Struct, kw_only=True):
     field_types: dict[str, FieldType]
     time_series: bool
     any_fields: bool
+    created_at: str = ""
     system: bool = False
     state: str = "Available"
     rows: int = 0
@@ -102,7 +114,8 @@ class AddField(SchemaRef):
 class Empty(SchemaRef):
     """Truncate or drop."""
 
-    confirm: bool = False
+    confirm_expire_existing: bool = False
+    ask: bool = False
 
 
 class Emptied(Reply):

@@ -1,0 +1,95 @@
+"""Checking a store against itself. Every check scans."""
+
+from collections.abc import Iterator
+
+import apsw
+
+from node.errors import quoted
+from node.store import catalog, keys, remark
+from node.store.catalog import Schema
+from node.store.lanes import PINNED_ROW, UNDATED_KEY
+from node.store.reads import ALL_ROWS
+from node.store.session import Session
+
+
+def file_problems(session: Session) -> list[str]:
+    """SQLite's own check."""
+    try:
+        return [f"SQLite: {line}" for (line,) in session.all("PRAGMA integrity_check(20)") if line != "ok"]
+    except apsw.CorruptError as error:
+        return [f"SQLite: {error}"]
+
+
+def problems(session: Session) -> list[str]:
+    if found := file_problems(session):
+        return found
+    if strays := session.one(
+        """SELECT count(*) FROM rows
+        WHERE part NOT IN (SELECT p.id FROM partitions p JOIN schemas s ON s.id = p.schema)"""
+    ):
+        found.append(f"{strays} rows belong to no schema")
+    if unmatched := session.one(
+        """SELECT count(*) FROM (SELECT name FROM (
+            SELECT chunk AS name FROM rows WHERE chunk IS NOT NULL
+            UNION ALL SELECT name FROM chunk_files WHERE NOT loose
+        ) GROUP BY name HAVING count(*) != 2)"""
+    ):
+        found.append(f"{unmatched} chunk files do not match their manifest rows")
+    for schema in catalog.everything(session):
+        found += (f"{schema.label}: {problem}" for problem in _schema_problems(session, schema))
+    return found
+
+
+def _schema_problems(session: Session, schema: Schema) -> Iterator[str]:
+    if schema.policy_error:
+        yield schema.policy_error
+    values = "json_array_length(CAST(r.body AS TEXT))"
+    if unreadable := session.one(
+        f"""SELECT count(*) FROM {ALL_ROWS} LEFT JOIN shapes s ON s.id = r.shape WHERE p.schema = ?
+        AND CASE WHEN NOT json_valid(CAST(r.body AS TEXT)) THEN 1 WHEN r.shape = 0 THEN 0
+            ELSE {values} + (s.layout ->> 1 IS NOT NULL) + (s.layout ->> 2 IS NOT NULL)
+                IS NOT json_array_length(s.layout, '$[0]') END""",
+        (schema.id,),
+    ):
+        yield f"{unreadable} rows have an unreadable body"
+        return
+    yield from _pin_problems(session, schema)
+    if schema.marked:  # otherwise the next sweep derives all of this again
+        yield from _mark_problems(session, schema)
+
+
+def _pin_problems(session: Session, schema: Schema) -> Iterator[str]:
+    listed = set(session.all("SELECT hash, key FROM pins WHERE schema = ? AND scope = 'row'", (schema.id,)))
+    flagged = session.all(
+        f"SELECT p.hash, r.at, r.rest FROM {ALL_ROWS} WHERE p.schema = ? AND r.exempt >= {PINNED_ROW}",
+        (schema.id,),
+    )
+    if unmatched := listed ^ {(hash, keys.key_text(at, rest)) for hash, at, rest in flagged}:
+        yield f"{len(unmatched)} pins do not match their rows"
+
+
+def _mark_problems(session: Session, schema: Schema) -> Iterator[str]:
+    marking, params = schema.marking, (schema.id,)
+    if wrong := session.one(
+        f"""SELECT count(*) FROM {ALL_ROWS} WHERE p.schema = ? AND (r.at > p.top
+            OR r.exempt & {UNDATED_KEY} != (r.rest >= x'ff')
+            OR (r.stamp, r.deadline, r.doubt) IS NOT ({remark.marks_sql(marking)}))""",
+        params,
+    ):
+        yield f"{wrong} rows have a wrong age stamp, deadline or flag"
+    cls = marking.derived.cls
+    for (hash,) in session.all(
+        f"""SELECT p.hash FROM partitions p WHERE p.schema = ? AND (p.rows = 0
+            OR (p.class, p.keep_last) IS NOT ({cls}, {remark.cap_sql(marking, cls)})
+            OR ({", ".join(remark.SUMMED)}) IS NOT
+                (SELECT {remark.sums_sql(marking)} FROM rows r WHERE r.part = p.id)) LIMIT 10""",
+        params,
+    ):
+        yield f"the counters of partition {quoted(hash)} do not match its rows"
+    stored = session.all(
+        """SELECT class, rows, ranked, bytes, doubts FROM classes
+        WHERE schema = ? AND (rows OR ranked OR bytes OR doubts)""",
+        params,
+    )
+    if sorted(stored) != sorted(session.all(f"SELECT {remark.CLASS_SUMS}", params)):
+        yield "its totals do not match its partitions"

@@ -1,0 +1,240 @@
+"""Choosing what the sweep erases: by age, by deadline, and by excess over a cap.
+
+Each selector yields batches inside the transaction that erases them, and expects each batch to be erased
+before it is asked for the next. An empty batch only gives the caller a chance to stop.
+"""
+
+import heapq
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing
+from functools import cache
+from typing import Any
+
+from msgspec import Struct
+
+from node.store import keys, summary, tally
+from node.store.catalog import Schema
+from node.store.erase import Batch, Run
+from node.store.lanes import BY_DEADLINE, BY_KEY, BY_RECENCY, NEVER, Lane
+from node.store.rules import Bound, in_classes
+from node.store.session import Session
+from node.store.tally import Entry, entry_columns
+
+_IDLE_PARTITIONS_BETWEEN_PAUSES = 64
+
+_KEY_RANGE = f"FROM {BY_KEY.table} WHERE {BY_KEY.within('?2', '?3', part='?1')}"
+NTH_KEY = f"SELECT r.at, r.rest {_KEY_RANGE} ORDER BY {BY_KEY.order} LIMIT 1 OFFSET ?4"
+COUNT_KEYS = f"SELECT count(*) {_KEY_RANGE}"
+
+
+class Claim(Struct, gc=False):
+    """The first `most` rows of a partition's lane from `low` up to `below`. `whole`: that is all of them."""
+
+    part: int
+    cls: int
+    hash: str
+    low: int
+    below: int
+    most: int
+    whole: bool = False
+
+
+class CapWalk(Struct):
+    """How far one pass has come through the partitions that may be over a cap."""
+
+    keep_last: int = 0
+    last_n: int = 0
+
+
+class Selector:
+    """The batches of one schema at one instant."""
+
+    def __init__(self, session: Session, schema: Schema, now_us: int, batch_keys: int) -> None:
+        self._session = session
+        self._schema = schema
+        self._now_us = now_us
+        self._size = batch_keys
+        self._age = schema.marking.lane
+        self._in_runs = self._age is BY_KEY and not (
+            schema.has_deadlines or schema.has_chunks or schema.marking.weighed
+        )
+
+    def batches(self, walk: CapWalk) -> Generator[tuple[str, Batch], None, None]:
+        """Each batch with its reason. The caps come last, so that they count only what would stay."""
+        schema, policy = self._schema, self._schema.rules.policy
+        if schema.rules.frozen:
+            return
+        selectors: list[tuple[str, Generator[Batch, None, None]]] = [("ttl", self._expired(self._age))]
+        if schema.has_deadlines:
+            selectors.append(("expires", self._expired(BY_DEADLINE)))
+        if schema.own_lifetimes:
+            selectors.append(("last", self._over_cap(BY_RECENCY, walk)))
+        if policy.keep_last:
+            selectors.append(("keep-last", self._over_cap(self._age, walk)))
+        if policy.max_bytes:
+            selectors.append(("max-bytes", self._over_bytes()))
+        for reason, batches in selectors:
+            with closing(batches):
+                for batch in batches:
+                    yield reason, batch
+            tally.settle(self._session)
+
+    def _expired(self, lane: Lane) -> Generator[Batch, None, None]:
+        bounds = [bound for bound in self._schema.rules.erasable_bounds(self._now_us) if bound.lane is lane]
+        return self._fill(self._overdue(bounds), lane, alive=False)
+
+    def _overdue(self, bounds: list[Bound]) -> Generator[Claim | None, None, None]:
+        size = self._size
+        for lane, cls, below in bounds:
+            params = (self._schema.id, cls, below, size + 1 if self._in_runs else 0)
+            with closing(self._session.db.execute(overdue_sql(lane), params)) as partitions:
+                for part, hash, low, count in partitions:
+                    whole = 0 < count <= size
+                    yield Claim(part, cls, hash, low, below, count if whole else NEVER, whole)
+
+    def _over_cap(self, lane: Lane, walk: CapWalk) -> Generator[Batch, None, None]:
+        return self._fill(self._excesses(lane, walk), lane, alive=True)
+
+    def _excesses(self, lane: Lane, walk: CapWalk) -> Generator[Claim | None, None, None]:
+        idle = 0
+        with closing(excesses(self._session, self._schema, lane, self._now_us, getattr(walk, lane.cap))) as found:
+            for claim in found:
+                # This partition may not be finished when the transaction ends, so the next starts with it.
+                setattr(walk, lane.cap, claim.part)
+                if claim.most > 0:
+                    yield claim
+                elif (idle := idle + 1) % _IDLE_PARTITIONS_BETWEEN_PAUSES == 0:
+                    yield None
+
+    def _fill(
+        self, claims: Generator[Claim | None, None, None], lane: Lane, *, alive: bool
+    ) -> Generator[Batch, None, None]:
+        take = self._take_run if self._in_runs else self._key_taker(lane, alive=alive)
+        batch: list[Any] = []
+        room = self._size
+        with closing(claims):
+            for claim in claims:
+                while claim and claim.most:
+                    room -= take(claim, min(room, claim.most), batch)
+                    if not room:
+                        yield batch
+                        batch, room = [], self._size
+                if claim is None:
+                    yield batch
+                    batch, room = [], self._size
+        if batch:
+            yield batch
+
+    def _take_run(self, claim: Claim, count: int, batch: list[Any]) -> int:
+        low = claim.low
+        if claim.whole and count == claim.most:
+            at, rest = claim.below - 1, keys.UNDATED
+        elif last := self._session.db.execute(NTH_KEY, (claim.part, low, claim.below, count - 1)).get:
+            at, rest = last
+        else:
+            claim.most, claim.whole = self._session.one(COUNT_KEYS, (claim.part, low, claim.below)), True
+            return 0
+        batch.append(Run(claim.part, claim.cls, claim.hash, low, at, rest, count))
+        claim.low = at
+        claim.most -= count
+        return count
+
+    def _key_taker(self, lane: Lane, *, alive: bool) -> Callable[[Claim, int, list[Any]], int]:
+        def take(claim: Claim, count: int, batch: list[Any]) -> int:
+            found = first_entries(self._session, self._schema, lane, claim, count, self._now_us, alive=alive)
+            batch += (entry for _, entry in found)
+            claim.most = claim.most - count if len(found) == count else 0
+            claim.low = found[-1][0] if found else claim.low
+            return len(found)
+
+        return take
+
+    def _over_bytes(self) -> Generator[Batch, None, None]:
+        excess = excess_bytes(self._session, self._schema, self._now_us)
+        while excess > 0:
+            batch = []
+            for entry in oldest(self._session, self._schema, self._size, self._now_us, alive=True):
+                if excess > 0:
+                    batch.append(entry)
+                    excess -= entry.size
+            if not batch:
+                return
+            yield batch
+            tally.settle(self._session)
+
+
+@cache
+def overdue_sql(lane: Lane) -> str:
+    head = f"p.{lane.head}"
+    return f"""SELECT p.id, p.hash, {head},
+            (SELECT count(*) FROM (SELECT 1 FROM {lane.table} WHERE {lane.within(head, "?3")} LIMIT ?4))
+        FROM {lane.partitions} WHERE p.schema = ?1 AND p.class = ?2 AND {head} < ?3 ORDER BY {head}"""
+
+
+def first_entries(
+    session: Session, schema: Schema, lane: Lane, claim: Claim, count: int, now_us: int, *, alive: bool | None
+) -> list[tuple[int, Entry]]:
+    """With the lane's value of each. `alive` is judged as in a read; None takes rows either way."""
+    if (sql := session.cache.get(("first", schema.id, lane, alive))) is None:
+        test = "true" if alive is None else f"{schema.expired_sql} = {int(not alive)}"
+        sql = session.cache["first", schema.id, lane, alive] = (
+            f"SELECT r.{lane.column}, {entry_columns(schema.marking.lane)} FROM partitions p CROSS JOIN {lane.table}"
+            f" WHERE p.id = :part AND {lane.within(':low', ':below')} AND {test}"
+            f" ORDER BY {lane.order} LIMIT :count"
+        )
+    params = {"part": claim.part, "low": claim.low, "below": claim.below, "now": now_us, "count": count}
+    return [(found[0], Entry(*found[1:])) for found in session.db.execute(sql, params)]
+
+
+def excesses(
+    session: Session, schema: Schema, lane: Lane, now_us: int, first_part: int = 0
+) -> Generator[Claim, None, None]:
+    """The partitions whose counters are over a cap, with how many rows too many each really has.
+
+    Expired rows and rows far ahead are in the counters but do not count, so that may be none.
+    """
+    if (sql := session.cache.get(("excess", schema.id, lane))) is None:
+        far_ahead = f"(SELECT count(*) FROM {lane.table} WHERE {lane.within(':far', str(NEVER))})"
+        expired = summary.expired_in_partition(schema, f"{lane.erasable} AND r.{lane.column} < :far")
+        low = f"max(p.oldest, coalesce({schema.rules.below_sql(lane)}, 0))" if lane.head else "0"
+        sql = session.cache["excess", schema.id, lane] = f"""
+            SELECT p.id, p.class, p.hash, {low}, :far,
+                iif(p.{lane.counter} > p.{lane.cap}, p.{lane.counter} - p.{lane.cap} - {far_ahead} - {expired}, 0)
+            FROM partitions p INDEXED BY partitions_over_cap
+            WHERE p.schema = :schema AND p.id >= :first
+                AND p.class >= 0 AND (p.ranked > p.keep_last OR p.recent > p.last_n) ORDER BY p.id"""
+    params = {"schema": schema.id, "first": first_part, "now": now_us, "far": summary.far_us(now_us)}
+    with closing(session.db.execute(sql, params)) as partitions:
+        for partition in partitions:
+            yield Claim(*partition)
+
+
+def excess_bytes(session: Session, schema: Schema, now_us: int) -> int:
+    rules, lane = schema.rules, schema.marking.lane
+    excess = summary.class_total(session, schema, "bytes", rules.covered) - (rules.policy.max_bytes or NEVER)
+    if excess > 0:
+        counted = f"{in_classes('p.class', rules.covered)} AND {lane.value} < {summary.far_us(now_us)}"
+        excess -= summary.far_ahead_total(session, schema, now_us, "r.size")
+        excess -= summary.expired_total(session, schema, now_us, amount="r.size", where=counted)
+    return excess
+
+
+def oldest(session: Session, schema: Schema, count: int, now_us: int, *, alive: bool | None) -> list[Entry]:
+    """The oldest covered rows, across partitions. Only partitions whose head could place are opened."""
+    lane, far_us = schema.marking.lane, summary.far_us(now_us)
+    sql = f"""SELECT p.oldest, p.id, p.class, p.hash FROM {lane.partitions}
+        WHERE p.schema = ? AND p.class = ? AND p.oldest < ? ORDER BY p.oldest"""
+    best: list[tuple[int, int, int, bytes, Entry]] = []
+    with ExitStack() as cursors:
+        by_class: Iterable[Iterator[Any]] = [
+            cursors.enter_context(closing(session.db.execute(sql, (schema.id, cls, far_us))))
+            for cls in schema.rules.covered
+        ]
+        for head, part, cls, hash in heapq.merge(*by_class):
+            full = len(best) == count
+            if full and (head, part) > best[-1][:2]:
+                break
+            claim = Claim(part, cls, hash, head, best[-1][0] + 1 if full else far_us, count)
+            found = first_entries(session, schema, lane, claim, count, now_us, alive=alive)
+            best = sorted([*best, *((stamp, part, e.at, e.rest, e) for stamp, e in found)])[:count]
+    return [ranked[-1] for ranked in best]

@@ -1,0 +1,106 @@
+"""Previews: what a set of rules would make of the rows as they are. These scan, so they run off the writer."""
+
+from msgspec import Struct
+
+from node.store import keys, summary
+from node.store.catalog import Schema
+from node.store.lanes import UNDATED_KEY
+from node.store.marking import Columns
+from node.store.reads import ALL_ROWS, Address, Span
+from node.store.rules import Rules, in_classes
+from node.store.session import Session
+
+
+class Outlook(Struct):
+    """Rules at an instant. `unpins_row` disregards the pin of the one row that the survey's span holds."""
+
+    rules: Rules
+    now_us: int
+    unpins_row: bool = False
+
+    def columns(self, schema: Schema) -> Columns:
+        columns = schema.columns_for(self.rules.marking)
+        if not self.unpins_row:
+            return columns
+        this_row = "(p.hash, r.at, r.rest) = (:hash, :low_at, :low_rest)"
+        return columns._replace(pinned=f"{columns.pinned} AND NOT {this_row}")
+
+    def expired_sql(self, schema: Schema) -> str:
+        return self.rules.expired_sql(self.columns(schema), str(self.now_us))
+
+
+class Comparison(Struct):
+    covered_alive: int
+    expired: int
+    newly_expired: int
+    visible_again: int
+
+
+def compare(session: Session, schema: Schema, old: Outlook, new: Outlook, span: Span) -> Comparison:
+    columns = new.columns(schema)
+    covered = f"({in_classes(columns.cls, new.rules.governed)} AND NOT ({columns.pinned}))"
+    # The LIMIT stops SQLite from copying each expression into every aggregate.
+    counts = session.one(
+        f"""SELECT total((covered OR new) AND NOT old), total(new), total(new AND NOT old), total(old AND NOT new)
+        FROM (SELECT {covered} AS covered, {old.expired_sql(schema)} AS old, {new.expired_sql(schema)} AS new
+            FROM {ALL_ROWS} WHERE {span.where()} LIMIT -1)""",
+        span.params(schema, new.now_us),
+    )
+    return Comparison(*map(int, counts))
+
+
+def undated_keys(session: Session, schema: Schema, rules: Rules) -> tuple[int, str]:
+    """How many unpinned keys in the covered partitions hold no time, and one of them."""
+    if schema.ready and schema.marking.age_from == "key" and not summary.class_total(session, schema, "doubts"):
+        return 0, ""
+    count, rest = session.one(
+        f"""SELECT count(*), min(r.rest) FROM {ALL_ROWS} WHERE p.schema = ? AND r.exempt = {UNDATED_KEY}
+            AND {in_classes(schema.columns_for(rules.marking).cls, rules.governed)}""",
+        (schema.id,),
+    )
+    return count, keys.key_text(0, rest) if count else ""
+
+
+def over_cap(session: Session, schema: Schema, outlook: Outlook, span: Span, *, only: Address | None = None) -> int:
+    """The live rows that the caps would take, in the sweep's order: last:N, then keep-last, then bytes.
+
+    `span` only binds the row that the outlook unpins. With `only`, the count is of that one row.
+    """
+    rules, columns = outlook.rules, outlook.columns(schema)
+    policy = rules.policy
+    if rules.frozen or not (schema.own_lifetimes or policy.keep_last or policy.max_bytes):
+        return 0
+    far_us = summary.far_us(outlook.now_us)
+    candidates = f"""SELECT r.part, r.at, r.rest, r.size, p.last_n, p.hash = :only_hash AS same_hash,
+            iif(r.recency < {far_us}, r.recency, NULL) AS recency,
+            iif({in_classes(columns.cls, rules.covered)}, {columns.stamp}, NULL) AS stamp
+        FROM {ALL_ROWS} WHERE p.schema = :schema AND {columns.cls} >= 0
+            AND NOT ({columns.pinned}) AND NOT {outlook.expired_sql(schema)}"""
+    hash, (at, rest) = only or ("", keys.FIRST)
+    params = span.params(schema, outlook.now_us) | {"only_hash": hash, "only_at": at, "only_rest": rest}
+    ranked = f"stamp < {far_us}"
+
+    if only is None and not (schema.own_lifetimes or policy.max_bytes):
+        # Counting needs no ranks, and so no sort.
+        excess = f"SELECT count(*) - {policy.keep_last} AS excess FROM ({candidates}) WHERE {ranked} GROUP BY part"
+        return int(session.one(f"SELECT total(max(excess, 0)) FROM ({excess})", params))
+
+    newest_first = "ORDER BY {} DESC, part DESC, at DESC, rest DESC ROWS UNBOUNDED PRECEDING"
+    by_stamp = newest_first.format("stamp")
+    survives = f"FILTER (WHERE {ranked} AND NOT gone)"
+    tests = []
+    if schema.own_lifetimes:
+        window = f"PARTITION BY part {newest_first.format('recency')}"
+        tests.append(f"recency IS NOT NULL AND count(recency) OVER ({window}) > last_n")
+    if policy.keep_last:
+        tests.append(f"{ranked} AND count(*) {survives} OVER (PARTITION BY part {by_stamp}) > {policy.keep_last}")
+    if policy.max_bytes:
+        tests.append(f"{ranked} AND sum(size) {survives} OVER ({by_stamp}) > {policy.max_bytes}")
+    rows = f"SELECT *, 0 AS gone FROM ({candidates})"
+    for test in tests:
+        rows = (
+            "SELECT part, at, rest, size, last_n, same_hash, recency, stamp,"
+            f" (gone OR ({test})) IS TRUE AS gone FROM ({rows})"
+        )
+    wanted = "same_hash AND at = :only_at AND rest = :only_rest" if only else "true"
+    return int(session.one(f"SELECT total(gone AND {wanted}) FROM ({rows})", params))

@@ -1,0 +1,118 @@
+"""Backups, compaction, verification and chunks."""
+
+from msgspec import Struct
+
+from node.wire.base import Fields, Positive, Reply, Strict
+from node.wire.rows import Rejection, Time
+from node.wire.schemas import SchemaRef
+
+
+class BackupRef(Strict):
+    """`destination` is an absolute folder or s3://bucket/prefix; `aws` holds the caller's AWS_* variables."""
+
+    destination: str
+    aws: dict[str, str] = {}
+    id: str | None = None
+
+
+class CreateBackup(Strict):
+    destination: str
+    aws: dict[str, str] = {}
+    keep: Positive | None = None
+
+
+class BackupInfo(Struct):
+    id: str
+    created_at: str
+    home: str
+    rows: int
+    bytes: int
+    files: int
+
+
+class BackupCreated(Reply):
+    backup: BackupInfo
+    removed: list[str]
+
+
+class Backups(Reply):
+    """`incomplete` names backups that have no readable manifest, and so do not count."""
+
+    backups: list[BackupInfo]
+    incomplete: list[str]
+
+
+class BackupsVerified(Reply):
+    problems: dict[str, list[str]]
+
+
+class Restored(Reply):
+    backup: BackupInfo
+    rows_overdue: int
+    paused: bool = True
+
+
+class Compact(Strict):
+    dry_run: bool = False
+
+
+class Compacted(Reply):
+    """In a dry run, `bytes_after` is an estimate."""
+
+    bytes_before: int
+    bytes_after: int
+    dry_run: bool
+
+
+class Verified(Reply):
+    rows: int
+    chunks: int
+    problems: list[str]
+
+
+class PutChunks(SchemaRef):
+    hash: str | None
+    samples: list[Fields]
+
+
+class ChunksPut(Reply):
+    chunks: int = 0
+    unchanged: int = 0
+    samples: int = 0
+    already_expired: int = 0
+    bytes: int = 0
+    rejections: list[Rejection] = []
+
+
+class ChunkSpan(SchemaRef):
+    hash: str | None
+    since: Time | None = None
+    until: Time | None = None
+
+
+class ListChunks(ChunkSpan):
+    cursor: str | None = None
+
+
+class ChunkRef(Struct):
+    range: str
+    hour: int
+    first_us: int
+
+
+class ChunksListed(Reply):
+    """In order of their last samples. `since` and `until` come back as fixed times."""
+
+    chunks: list[ChunkRef]
+    since: str
+    until: str
+    next_cursor: str | None
+
+
+class ReadChunk(ChunkSpan, kw_only=True):
+    range: str
+
+
+class ChunkSamples(Reply):
+    times_us: list[int]
+    samples: list[Fields]

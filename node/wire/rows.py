@@ -1,0 +1,218 @@
+"""Writing and reading rows, and the audit of erasures."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from node.wire.base import Count, Fields, Key, Positive, Reply, Strict
+from node.wire.schemas import SchemaRef
+
+Time = str | int | float
+
+
+class Expected(Strict):
+    type: Literal["absent", "value"]
+    field: str
+    value: Any = None
+
+
+class Mutation(Strict):
+    """`create` and `update` merge into the row; `put` replaces it."""
+
+    schema: str
+    mutation_type: Literal["create", "update", "put", "delete", "purge"]
+    fields_and_values: Fields | None = None
+    key_value: Key | None = None
+    durability: Literal["durable", "queued"] | None = None
+    expected: Expected | None = None
+    ttl: str | None = None
+    type: Literal["mutation"] = "mutation"
+
+
+class Mutated(Reply):
+    """`expired`: the row was stored, but is already past its lifetime."""
+
+    mutation_id: str
+    key: Key
+    existed: bool
+    expired: bool
+    success: bool = True
+
+
+class MutationBatch(Strict):
+    mutations: list[Mutation]
+    ttl: str | None = None
+
+
+class BatchMutated(Reply):
+    mutation_ids: list[str]
+    count: int
+
+
+class Import(SchemaRef):
+    rows: list[Fields]
+    replace: bool = False
+
+
+class Rejection(Struct):
+    index: int
+    message: str
+
+
+class Imported(Reply):
+    """`already_expired` counts those of the other rows that are stored but hidden."""
+
+    imported: int = 0
+    unchanged: int = 0
+    replaced: int = 0
+    rejected: int = 0
+    already_expired: int = 0
+    rejections: list[Rejection] = []
+
+
+class RangeSpan(Strict):
+    start: str
+    end: str
+
+
+class HashSpan(RangeSpan):
+    hash: str
+
+
+class HashPrefix(Strict):
+    hash: str
+    prefix: str
+
+
+class HashAndRange(Strict):
+    hash: str
+    range: str
+
+
+class Filter(Strict, rename="pascal", omit_defaults=True):
+    """At most one of these."""
+
+    hash_key: str | None = None
+    range_key: str | None = None
+    range_prefix: str | None = None
+    range_range: RangeSpan | None = None
+    hash_range_key: HashAndRange | None = None
+    hash_range_prefix: HashPrefix | None = None
+    hash_range_range: HashSpan | None = None
+    hash_range_keys: list[tuple[str, str]] | None = None
+
+
+class Query(Strict):
+    schema_name: str
+    fields: list[str] | None = None
+    filter: Filter | None = None
+    limit: Count | None = None
+    offset: Count | None = None
+    cursor: Key | None = None
+    sort_order: Literal["asc", "desc"] | None = None
+    since: Time | None = None
+    until: Time | None = None
+    include_expired: bool = False
+
+
+class Result(Struct, gc=False):
+    key: Key
+    fields: Fields
+    metadata: dict[str, Any] = {}
+    author_pub_key: None = None
+
+
+class Page(Reply):
+    """The counts are null on pages that follow a cursor."""
+
+    results: list[Result]
+    total_count: int | None
+    hidden_expired: int | None
+    returned_count: int
+    limit: int
+    offset: int
+    has_more: bool
+    next_cursor: Key | None
+
+
+class RowRef(SchemaRef):
+    key: Key = Key()
+
+
+class Get(RowRef):
+    include_expired: bool = False
+
+
+class Got(Reply):
+    key: Key
+    fields: Fields
+
+
+class ListKeys(SchemaRef):
+    limit: Positive | None = None
+    cursor: str | None = None
+
+
+class KeyPage(Struct):
+    keys: list[Key]
+    has_more: bool
+    next_cursor: str | None
+
+
+class Listed(Reply):
+    list: KeyPage
+
+
+class Export(SchemaRef):
+    cursor: Key | None = None
+    include_expired: bool = False
+
+
+class Exported(Reply):
+    rows: list[Fields]
+    hidden_expired: int | None
+    next_cursor: Key | None
+
+
+class Follow(SchemaRef):
+    hash: str | None = None
+
+
+class ReadAudit(Strict):
+    """`before` is the `next_before` of the previous page."""
+
+    schema: str | None = None
+    limit: Annotated[int, Meta(ge=0, le=10**9)] = 100
+    before: Positive | None = None
+
+
+class Erasure(Struct, gc=False):
+    at: str
+    schema: str
+    caller: str
+    keys: int
+    reason: str
+
+
+class Ledger(Struct):
+    count: int
+    entries: list[Erasure]
+    next_before: int | None
+
+
+class LedgerReply(Reply):
+    delete_ledger: Ledger
+
+
+class ChangeEntry(Struct):
+    at: str
+    schema: str | None
+    action: str
+    before: Any
+    after: Any
+
+
+class ChangeLog(Reply):
+    count: int
+    changes: list[ChangeEntry]
+    next_before: int | None
