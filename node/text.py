@@ -44,9 +44,7 @@ class _Borrowed(io.RawIOBase):
                 buffer[filled : filled + len(data)] = data
                 filled += len(data)
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise Invalid(
-                f"{self._name} is a damaged gzip file: {error}.", "Copy or compress it again."
-            ) from None
+            raise Invalid(f"{self._name} is a damaged gzip file: {error}.", "Copy or compress it again.") from None
         return filled
 
 
@@ -110,8 +108,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         # The added line end makes a fault on the last line carry its number.
         return tomllib.loads(content + "\n")
     except ValueError as error:
-        raise Invalid(
-            f"{path} is not valid TOML: {error}.", 'Write each setting as name = "value".'
-        ) from None
+        raise Invalid(f"{path} is not valid TOML: {error}.", 'Write each setting as name = "value".') from None
     except RecursionError:
         raise Invalid(f"{path} is nested too deeply.", "Check that it is the right file.") from None

@@ -1,0 +1,94 @@
+"""The same operations inside the caller's process, for when no daemon runs."""
+
+import atexit
+import fcntl
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import IO
+
+from node import disk, health
+from node.api import dispatch
+from node.clock import Clock
+from node.errors import from_os_error
+from node.home import Home
+from node.runtime import Node, View
+from node.store import reader
+from node.wire.routes import AnyRoute
+
+# Long enough to serve a loop of calls from one opening, short enough to keep nobody waiting.
+_LINGER_SECS = 0.25
+
+
+def open_node(home: Home, clock: Clock, *, daemon: bool = False) -> Node:
+    """For the holder of the home's lock."""
+    with ExitStack() as on_failure:
+        node = on_failure.enter_context(closing(Node(home, clock, daemon=daemon)))
+        health.ensure_series(node)
+        on_failure.pop_all()
+    return node
+
+
+class Embedded:
+    """Reads take no lock. A write takes the home's lock, and gives it up soon after the last one."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._node: Node | None = None
+        self._owner_lock: IO[str] | None = None
+        self._in_use = threading.RLock()
+        self._timer: threading.Timer | None = None
+
+    @property
+    def owns_home(self) -> bool:
+        return self._node is not None
+
+    def call(self, route: AnyRoute, body: bytes, daemon_is_up: Callable[[], bool]) -> bytes | None:
+        """None when a daemon took the home while this waited for it."""
+        request = dispatch.parse(route.request, body, {})
+        try:
+            with self._in_use:
+                if self._node is None and route.access == "read" and not reader.needs_migration(self._home.store):
+                    return self._read(route, request)
+                if (node := self._node or self._take_home(daemon_is_up)) is None:
+                    return None
+                try:
+                    return dispatch.perform(node, route, request)
+                finally:
+                    self._linger()
+        except OSError as error:
+            raise from_os_error(error) from error
+
+    def _read(self, route: AnyRoute, request: object) -> bytes:
+        with ExitStack() as stack:
+            if self._home.data.exists():  # keeps a compaction from swapping the file meanwhile
+                stack.enter_context(disk.folder_lock(self._home.data, fcntl.LOCK_SH))
+            return dispatch.perform(stack.enter_context(closing(View(self._home, Clock()))), route, request)
+
+    def _take_home(self, daemon_is_up: Callable[[], bool]) -> Node | None:
+        if (lock := self._home.wait_for_lock(daemon_is_up)) is not None:
+            try:
+                self._node = open_node(self._home, Clock())
+            except BaseException:
+                lock.close()
+                raise
+            self._owner_lock = lock
+            atexit.register(self.close)
+        return self._node
+
+    def _linger(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = threading.Timer(_LINGER_SECS, self.close)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def close(self) -> None:
+        with self._in_use:
+            if self._timer:
+                self._timer.cancel()
+            if self._node and self._owner_lock:
+                with self._owner_lock:
+                    node, self._node = self._node, None
+                    node.close()
+                atexit.unregister(self.close)

@@ -1,0 +1,75 @@
+"""Backups, compaction and verification."""
+
+import tempfile
+from pathlib import Path
+
+from node import activity, chunks, disk
+from node.backup import create, manifest, restore
+from node.backup.destinations import open_destination
+from node.errors import DiskFull, Invalid
+from node.runtime import Node, View
+from node.store import integrity, snapshots, summary
+from node.store.space import MARGIN_BYTES
+from node.units import format_size
+from node.wire import disk as wire
+from node.wire.base import Nothing
+
+
+def create_backup(node: Node, request: wire.CreateBackup) -> wire.BackupCreated:
+    destination = open_destination(request.destination, request.aws)
+    if Path(request.destination).resolve().is_relative_to(node.home.data.resolve()):
+        raise Invalid("A backup cannot go inside the home's data folder.", "Choose a folder on another disk.")
+    made, removed = create.create(node, destination, request.destination, request.keep)
+    return wire.BackupCreated(made.info, removed)
+
+
+def list_backups(view: View, request: wire.BackupRef) -> wire.Backups:
+    with tempfile.TemporaryDirectory() as scratch:
+        complete, incomplete = manifest.list_backups(open_destination(request.destination, request.aws), Path(scratch))
+    return wire.Backups([each.info for each in complete], incomplete)
+
+
+def verify_backups(view: View, request: wire.BackupRef) -> wire.BackupsVerified:
+    destination = open_destination(request.destination, request.aws)
+    with tempfile.TemporaryDirectory() as scratch:
+        chosen = manifest.choose(destination, request.destination, request.id, Path(scratch))
+        problems = {each.id: create.verify(destination, each, Path(scratch)) for each in chosen}
+    return wire.BackupsVerified(problems, ok=not any(problems.values()))
+
+
+def restore_backup(node: Node, request: wire.BackupRef) -> wire.Restored:
+    destination = open_destination(request.destination, request.aws)
+    restored, overdue = restore.restore(node, destination, request.destination, request.id)
+    return wire.Restored(restored.info, overdue)
+
+
+def compact(node: Node, request: wire.Compact) -> wire.Compacted:
+    store = node.store
+    with store.reading() as session:
+        live_bytes, _ = store.page_bytes(session)
+    before = disk.file_size(store.path) + store.wal_bytes()
+    if (free := store.reserve.free_bytes()) < live_bytes + live_bytes // 10 + MARGIN_BYTES:
+        raise DiskFull(
+            f"Compaction needs room for a copy of {format_size(live_bytes)}, and {format_size(free)} is free. "
+            "Nothing was changed.",
+            "Free some space, or shorten a lifetime: the sweep gives space back without a copy.",
+        )
+    if request.dry_run:
+        return wire.Compacted(before, live_bytes, dry_run=True)
+    with node.maintenance(), activity.track("Compacting", live_bytes) as progress, store.lock:
+        snapshots.compact(store, node.home.scratch / store.path.name, lambda size: setattr(progress, "done", size))
+        after = disk.file_size(store.path) + store.wal_bytes()
+        while chunks.collect_step(node):
+            pass
+    node.log.info("compacted from %d to %d bytes", before, after)
+    return wire.Compacted(before, after, dry_run=False)
+
+
+def verify(view: View, request: Nothing) -> wire.Verified:
+    with activity.track("Verifying"):
+        with view.store.reading() as session:
+            if problems := integrity.problems(session):
+                return wire.Verified(0, 0, problems, ok=False)
+            rows = summary.users_rows(session)
+        count, problems = chunks.check(view)
+        return wire.Verified(sum(rows.values()), count, problems, ok=not problems)

@@ -1,0 +1,147 @@
+"""Writing and deleting rows, one at a time or in a batch that is all or nothing."""
+
+import os
+from typing import Any
+
+import msgspec
+
+from node.api.addresses import address_of, key_of
+from node.api.row_checks import parse_row_ttl
+from node.api.writing import Writing, check_batch_size
+from node.errors import Conflict, Invalid, NodeError, NotFound, command, quoted
+from node.runtime import Node
+from node.store import catalog
+from node.store.reads import Address, Row
+from node.store.session import Session
+from node.store.writes import PLAIN, Own, check_depth
+from node.times import format_time
+from node.wire.base import Fields
+from node.wire.rows import BatchMutated, Expected, Mutated, Mutation, MutationBatch
+
+_REMOVALS = ("delete", "purge")
+
+
+def mutate(node: Node, request: Mutation) -> Mutated:
+    return _commit(node, [request], None)[0]
+
+
+def mutate_batch(node: Node, request: MutationBatch) -> BatchMutated:
+    check_batch_size(request.mutations)
+    results = _commit(node, request.mutations, request.ttl)
+    return BatchMutated([result.mutation_id for result in results], len(results))
+
+
+def _commit(node: Node, mutations: list[Mutation], ttl: str | None) -> list[Mutated]:
+    def work(session: Session) -> list[Mutated]:
+        now_us, first_us = node.guard.now_us(), node.guard.reserve_write_times(len(mutations))
+        targets: dict[int, Writing] = {}
+        current = None
+        results = []
+        for index, mutation in enumerate(mutations):
+            try:
+                schema_id = catalog.resolve(session, mutation.schema).id
+                if schema_id not in targets:
+                    targets[schema_id] = Writing(session, mutation.schema, now_us)
+                # Settling is for the whole session, so only one writer may have work in hand.
+                if current not in (None, targets[schema_id]):
+                    current.rows.flush()
+                current = targets[schema_id]
+                results.append(
+                    _apply(current, mutation, mutation.ttl if mutation.ttl is not None else ttl, first_us + index)
+                )
+            except NodeError as error:
+                error.details |= {"index": index, "cause": error.message}
+                if len(mutations) > 1:
+                    error.message = f"Mutation {index + 1}: {error.message} Nothing was written."
+                raise
+        if current:
+            current.rows.flush()
+        return results
+
+    results = node.store.write(
+        work,
+        durable=any(mutation.durability != "queued" for mutation in mutations),
+        grows=any(mutation.mutation_type not in _REMOVALS for mutation in mutations),
+    )
+    node.rows_written += len(mutations)
+    return results
+
+
+def _apply(target: Writing, mutation: Mutation, ttl_text: str | None, written_us: int) -> Mutated:
+    schema, session = target.schema, target.rows.session
+    fields = dict(mutation.fields_and_values or ())
+    removal = mutation.mutation_type in _REMOVALS
+    if removal and mutation.key_value and not fields:
+        address = address_of(schema, mutation.key_value)
+    else:
+        address = _locate(target, mutation, fields, written_us, may_be_now=not removal)
+    old = target.rows.find(address)
+    alive = old if old and not old.expired else None
+    if mutation.expected:
+        _check_expected(mutation.expected, alive.fields(session) if alive else {})
+
+    expired = False
+    if removal:
+        if mutation.mutation_type == "purge" and not alive:
+            raise NotFound(f"{schema.label} has no such row.", command("query", "--schema", schema.label))
+        if old:  # even an expired one, which a longer lifetime would otherwise bring back
+            target.rows.delete(old, mutation.mutation_type)
+    else:
+        target.checker.check(fields)
+        merge_into = None if mutation.mutation_type == "put" else alive
+        expired = _store(target, address, fields, ttl_text, written_us, old, merge_into)
+    return Mutated(os.urandom(16).hex(), key_of(schema, address), alive is not None, expired)
+
+
+def _locate(target: Writing, mutation: Mutation, fields: Fields, written_us: int, *, may_be_now: bool) -> Address:
+    key, time_field = mutation.key_value, target.schema.info.time_field
+    timed_now = may_be_now and time_field and time_field not in fields and not (key and key.range)
+    while True:
+        if timed_now and time_field:
+            fields[time_field] = format_time(written_us)
+        address = target.locator.with_key(fields, key) if key else target.locator.from_fields(fields)
+        if not (timed_now and target.rows.find(address)):
+            return address
+        written_us += 1
+
+
+def _store(
+    target: Writing,
+    address: Address,
+    fields: Fields,
+    ttl_text: str | None,
+    written_us: int,
+    old: Row | None,
+    merge_into: Row | None,
+) -> bool:
+    """Returns whether the row is already expired."""
+    ttl = None if ttl_text is None else parse_row_ttl(ttl_text)
+    if ttl and ttl.ephemeral:
+        check_depth(fields)
+        target.announce(address, fields, ephemeral=True)
+        return False
+    own = ttl.own(written_us) if ttl else PLAIN
+    if merge_into:
+        fields = merge_into.fields(target.rows.session) | fields
+        if ttl is None and (merge_into.expires or merge_into.last_n):
+            own = Own(merge_into.expires, merge_into.last_n)
+    if not (expired := target.rows.put(address, fields, written_us, old, own)):
+        target.announce(address, fields)
+    return expired
+
+
+def _check_expected(expected: Expected, fields: Fields) -> None:
+    found = fields.get(expected.field)
+    if expected.type == "absent" and expected.value is not None:
+        raise Invalid("An `absent` expectation takes no value.", 'Use "type": "value".')
+    if not _same(found, expected.value):
+        state = "is absent" if found is None else f"is {msgspec.json.encode(found)[:80].decode(errors='ignore')}"
+        raise Conflict(
+            f"The field {quoted(expected.field)} {state}, which is not what was expected.",
+            "Read the row again, then retry.",
+            code="cas_conflict",
+        )
+
+
+def _same(found: Any, expected: Any) -> bool:
+    return bool(found == expected) and isinstance(found, bool) == isinstance(expected, bool)

@@ -1,0 +1,142 @@
+"""Setting, clearing and showing policies."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec import structs
+
+from node import activity
+from node.errors import Conflict, DiskFull, Invalid, command, quoted
+from node.retention import cadence, consent, marks, policy
+from node.retention.report import Reporter
+from node.runtime import Node, View
+from node.store import audit, catalog
+from node.store.catalog import Schema
+from node.store.rules import Rules
+from node.store.session import Session
+from node.store.survey import Outlook
+from node.wire import retention as wire
+from node.wire.base import Nothing
+from node.wire.policy import Settings
+from node.wire.retention import Consent, PolicyChange
+from node.wire.schemas import SchemaRef
+
+NOT_RUNNING = "no node is running, so nothing is erased until `lastdb node start` or `lastdb sweep`"
+
+
+def sweep_blocked(view: View, session: Session, schema: Schema | None) -> str | None:
+    if block := cadence.blocked(view.state, cadence.node_paused(session), schema):
+        return f"nothing is erased while {block.sentence}"
+    return None if view.daemon else NOT_RUNNING
+
+
+def commit_change(node: Node, schemas: list[Schema], work: Callable[[Session], None]) -> None:
+    """Store a change of policies or pins, all or nothing, then index the rows for it."""
+    with node.store.lock:
+        node.store.write(work)
+        for schema in schemas:
+            node.state.wake(schema.id, node.guard.now_us())
+            # The change stands and reads obey it; the sweep finishes the index once there is room.
+            with suppress(DiskFull):
+                marks.bring_in_line(node.store, schema.id, node.guard.now_us())
+
+
+def _change(
+    node: Node, action: str, wanted: dict[str, Callable[[Schema], Settings | None]], given: Consent
+) -> list[PolicyChange]:
+    with node.store.reading() as session:
+        schemas = [catalog.resolve(session, name) for name in wanted]
+    if len({schema.id for schema in schemas}) < len(schemas):
+        raise Invalid("Two of the names mean the same schema.", "List each schema once.")
+    with node.state.standing_back(schema.id for schema in schemas), node.control:
+        with node.store.reading() as session, activity.track("Counting rows"):
+            schemas = [catalog.again(session, schema) for schema in schemas]
+            changes = [
+                _preview(session, schema, make(schema), node.guard.now_us(), always=action != "apply")
+                for schema, make in zip(schemas, wanted.values(), strict=True)
+            ]
+        real = [(s, c) for s, c in zip(schemas, changes, strict=True) if c.before != c.after or s.policy_error]
+        consent.require(given, {c.schema: c.impact for c in changes}, changes=[change for _, change in real])
+
+        def work(session: Session) -> None:
+            now_us = node.guard.now_us()
+            for schema, change in real:
+                catalog.save_policy(session, schema, change.after, now_us)
+                before = "unreadable" if schema.policy_error else change.before
+                audit.record_change(session, now_us, schema.label, action, before, change.after)
+            if action == "accept":
+                catalog.update(session, schemas[0], proposal_open=False)
+
+        if not given.dry_run:
+            commit_change(node, schemas, work)
+    return changes
+
+
+def _preview(session: Session, schema: Schema, after: Settings | None, now_us: int, *, always: bool) -> PolicyChange:
+    impact = wire.Impact()
+    if (always and after) or after != schema.policy:
+        rules = Rules(schema.layout, after, schema.pins)
+        if after:
+            policy.check(session, schema, after)
+            policy.check_rows(session, schema, rules)
+        impact = consent.impact(session, schema, Outlook(schema.rules, now_us), Outlook(rules, now_us))
+    return PolicyChange(schema.label, schema.policy, after, impact)
+
+
+def retention(node: Node, request: wire.Retention) -> wire.RetentionReply:
+    if request.action == "get":
+        return get(node, SchemaRef(request.schema))
+    if request.only and request.action != "clear":
+        raise Invalid("`only` goes with the action clear.", "Leave it out.")
+
+    def make(schema: Schema) -> Settings | None:
+        if request.action == "clear":
+            base = policy.stored_policy(schema) if request.only else None
+            return policy.without(schema, base or Settings(), request.only) if request.only else None
+        change = request if request.action == "set" else schema.proposal
+        if change is None:
+            raise Conflict(
+                f"No lifetime is proposed for {schema.label}.",
+                command("schema-retention", "set", "--schema", schema.label, "--ttl", "30d"),
+                code="no_proposal",
+            )
+        return policy.merged(schema, policy.stored_policy(schema), change, all_partitions=request.all_partitions)
+
+    given = Consent(confirm_expire_existing=request.confirm_expire_existing, ask=request.ask, dry_run=request.dry_run)
+    (change,) = _change(node, request.action, {request.schema: make}, given)
+    reply = _reply(node, change.schema, preview=change if request.dry_run else None)
+    return structs.replace(reply, previous_policy=change.before, impact=change.impact, dry_run=request.dry_run)
+
+
+def get(view: View, request: SchemaRef) -> wire.RetentionReply:
+    return _reply(view, request.schema, preview=None)
+
+
+def _reply(view: View, name: str, *, preview: PolicyChange | None) -> wire.RetentionReply:
+    with view.store.reading() as session:
+        schema = catalog.resolve(session, name)
+        reporter = Reporter(session, view.state, view.guard, view.config)
+        shown = reporter.view(schema, preview.after if preview else schema.policy)
+        return wire.RetentionReply(**structs.asdict(shown), sweep_blocked=sweep_blocked(view, session, schema))
+
+
+def list_all(view: View, request: Nothing) -> wire.Policies:
+    with view.store.reading() as session:
+        reporter = Reporter(session, view.state, view.guard, view.config)
+        views = [reporter.view(schema, schema.policy) for schema in catalog.with_retention(session)]
+        return wire.Policies(views, cadence.node_paused(session))
+
+
+def apply(node: Node, request: wire.Apply) -> wire.Applied:
+    def replacing(settings: Settings) -> Callable[[Schema], Settings]:
+        def make(schema: Schema) -> Settings:
+            try:
+                return policy.merged(schema, None, settings)
+            except Invalid as error:
+                raise Invalid(f"{quoted(schema.label)}: {error.message}", error.hint) from None
+
+        return make
+
+    changes = _change(node, "apply", {name: replacing(each) for name, each in request.policies.items()}, request)
+    unchanged = [change.schema for change in changes if change.before == change.after]
+    return wire.Applied([change for change in changes if change.before != change.after], unchanged, request.dry_run)

@@ -1,0 +1,185 @@
+"""Reading rows, a page at a time. No read holds the store open between pages."""
+
+import base64
+from contextlib import closing
+from itertools import islice
+
+import msgspec
+
+from node import limits
+from node.api import addresses
+from node.api.row_checks import FieldChecker
+from node.errors import Invalid, NotFound, TooLarge, command
+from node.runtime import View
+from node.store import catalog, keys, reads
+from node.store.catalog import Schema
+from node.store.reads import Address, Row, Span
+from node.store.session import Session
+from node.store.writes import key_options
+from node.times import format_time
+from node.wire import rows as wire
+from node.wire.base import Fields, Key
+
+_DEFAULT_PAGE_ROWS = 100
+_PAGE_BYTES = 16 * 1024 * 1024
+_EXPORT_ROWS = 4000
+
+
+def get(view: View, request: wire.Get) -> wire.Got:
+    with view.store.reading() as session:
+        schema = catalog.resolve(session, request.schema)
+        row = reads.find(session, schema, addresses.address_of(schema, request.key), view.guard.now_us())
+        if row is None:
+            raise NotFound(f"{schema.label} has no such row.", command("query", "--schema", schema.label))
+        if row.expired and not request.include_expired:
+            raise NotFound(
+                f"That row of {schema.label} has expired.",
+                command("schema-retention", "explain", "--schema", schema.label, *key_options(request.key)),
+            )
+        return wire.Got(schema.key(row.hash, row.key_text), row.fields(session))
+
+
+def is_point_read(view: View, request: wire.Query) -> bool:
+    """Whether the query is sure to be quick."""
+    wanted = request.filter
+    if wanted is None or wanted.hash_range_key is not None:
+        return wanted is not None
+    with view.store.reading() as session:
+        layout = catalog.resolve(session, request.schema_name).layout
+    return (wanted.hash_key if layout == "Hash" else wanted.range_key if layout == "Range" else None) is not None
+
+
+def query(view: View, request: wire.Query) -> wire.Page:
+    limit = min(_DEFAULT_PAGE_ROWS if request.limit is None else request.limit, limits.PAGE_ROWS)
+    offset = 0 if request.cursor else request.offset or 0
+    with view.store.reading() as session:
+        schema, now_us = catalog.resolve(session, request.schema_name), view.guard.now_us()
+        if request.fields:
+            FieldChecker(schema).check_names(request.fields)
+        spans = [_within_times(schema, span, request, now_us) for span in _spans(schema, request.filter)]
+        after = addresses.cursor_address(schema, request.cursor) if request.cursor else None
+        rows, has_more = _page(
+            session,
+            schema,
+            spans,
+            now_us,
+            after,
+            limit,
+            offset,
+            request.sort_order == "desc",
+            request.include_expired,
+        )
+        results = [wire.Result(schema.key(row.hash, row.key_text), row.fields(session)) for row in rows]
+        total = hidden = None
+        if after is None:
+            counts = [reads.count(session, schema, span, now_us) for span in spans]
+            hidden = 0 if request.include_expired else sum(expired for _, expired in counts)
+            total = sum(stored for stored, _ in counts) - hidden
+    if names := request.fields:
+        for result in results:
+            result.fields = {name: result.fields[name] for name in names if name in result.fields}
+    following = results[-1].key if has_more and results else None
+    return wire.Page(results, total, hidden, len(results), limit, offset, has_more, following)
+
+
+def _page(
+    session: Session,
+    schema: Schema,
+    spans: list[Span],
+    now_us: int,
+    after: Address | None,
+    limit: int,
+    offset: int = 0,
+    descending: bool = False,
+    include_expired: bool = False,
+) -> tuple[list[Row], bool]:
+    rows: list[Row] = []
+    size = 0
+    for span in reversed(spans) if descending else spans:
+        scan = reads.scan(
+            session, schema, span, now_us, after=after, descending=descending, include_expired=include_expired
+        )
+        with closing(scan):
+            offset -= sum(1 for _ in islice(scan, offset))
+            for row in scan:
+                if len(rows) == limit or size > _PAGE_BYTES:
+                    return rows, True
+                rows.append(row)
+                size += len(row.body)
+    return rows, False
+
+
+def _spans(schema: Schema, wanted: wire.Filter | None) -> list[Span]:
+    """In key order."""
+    given = [value for value in msgspec.structs.astuple(wanted) if value is not None] if wanted else []
+    if wanted is None or not given:
+        return [Span()]
+    if len(given) > 1:
+        raise Invalid("A query takes one filter.", "HashRangePrefix and HashRangeRange combine a hash and a range.")
+    if wanted.hash_range_key or wanted.hash_range_keys is not None:
+        pairs = [(given[0].hash, given[0].range)] if wanted.hash_range_key else given[0]
+        if len(pairs) > limits.BATCH_ROWS:
+            raise TooLarge(f"A filter names at most {limits.BATCH_ROWS} keys.", "Ask in parts.")
+        return [reads.point(*address) for address in sorted({addresses.address_of(schema, Key(*p)) for p in pairs})]
+    if wanted.hash_key is not None:
+        addresses.check_key_parts(schema, Key(hash="any"))
+        return [Span(wanted.hash_key) if schema.partitioned else reads.point("", keys.plain_position(wanted.hash_key))]
+
+    hash = getattr(given[0], "hash", None)
+    addresses.check_key_parts(schema, Key(hash, "any"))
+    if not schema.partitioned:
+        hash = ""
+    if wanted.range_key is not None:
+        return [reads.point(hash, addresses.range_position(schema, wanted.range_key))]
+    if ends := wanted.range_range or wanted.hash_range_range:
+        return [Span(hash, addresses.bound_position(schema, ends.start), addresses.bound_position(schema, ends.end))]
+    prefix = wanted.hash_range_prefix.prefix if wanted.hash_range_prefix else given[0]
+    return [Span(hash, keys.series_position(prefix), keys.prefix_end(prefix))]
+
+
+def _within_times(schema: Schema, span: Span, request: wire.Query, now_us: int) -> Span:
+    """By the time in the key for a series, and by the last write otherwise."""
+    if request.since is None and request.until is None:
+        return span
+    since_us, until_us = addresses.time_range_us(request.since, request.until, now_us)
+    if schema.is_series:
+        return msgspec.structs.replace(span.narrowed(span.hash, (since_us, b""), (until_us, b"")), dated=True)
+    return msgspec.structs.replace(span, written_since=since_us, written_until=until_us)
+
+
+def list_keys(view: View, request: wire.ListKeys) -> wire.Listed:
+    limit = min(request.limit or _DEFAULT_PAGE_ROWS, limits.PAGE_ROWS)
+    try:
+        cursor = msgspec.json.decode(base64.b16decode(request.cursor), type=Key) if request.cursor else None
+    except ValueError:
+        raise Invalid("That cursor did not come from this node.", "Pass next_cursor back unchanged.") from None
+    with view.store.reading() as session:
+        schema = catalog.resolve(session, request.schema)
+        after = addresses.cursor_address(schema, cursor) if cursor else None
+        rows, has_more = _page(session, schema, [Span()], view.guard.now_us(), after, limit)
+    found = [schema.key(row.hash, row.key_text) for row in rows]
+    following = base64.b16encode(msgspec.json.encode(found[-1])).decode() if has_more else None
+    return wire.Listed(wire.KeyPage(found, has_more, following))
+
+
+def export(view: View, request: wire.Export) -> wire.Exported:
+    with view.store.reading() as session:
+        schema, now_us = catalog.resolve(session, request.schema), view.guard.now_us()
+        after = addresses.cursor_address(schema, request.cursor) if request.cursor else None
+        rows, has_more = _page(
+            session, schema, [Span()], now_us, after, _EXPORT_ROWS, include_expired=request.include_expired
+        )
+        hidden = None if after or request.include_expired else reads.count(session, schema, Span(), now_us)[1]
+        exported = [_exported(session, schema, row) for row in rows]
+    return wire.Exported(exported, hidden, exported[-1]["_key"] if has_more else None)
+
+
+def _exported(session: Session, schema: Schema, row: Row) -> Fields:
+    fields = row.fields(session)
+    fields["_key"] = schema.key(row.hash, row.key_text)
+    fields["_written_at"] = format_time(row.written)
+    # Only the row's own deadline: one that a policy implies would outlive a change to that policy.
+    fields["_expires_at"] = row.expires and format_time(row.expires)
+    if row.last_n:
+        fields["_ttl"] = f"last:{row.last_n}"
+    return fields

@@ -1,0 +1,234 @@
+"""Declaring, listing, emptying and dropping schemas."""
+
+import unicodedata
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+from msgspec import structs
+
+from node import activity, limits
+from node.errors import Conflict, Invalid, TooLarge, command, quoted
+from node.retention import policy
+from node.runtime import Node, View
+from node.store import audit, catalog, pins, reads, summary, tally
+from node.store.catalog import Schema
+from node.store.erase import erase
+from node.store.session import Session
+from node.times import format_second
+from node.units import counted
+from node.wire import schemas as wire
+from node.wire.schemas import EXPORT_FIELDS, HEALTH_SCHEMA, FieldType, KeyFields, SchemaInfo
+
+_APP_TYPES: dict[str, FieldType] = {
+    **dict.fromkeys(("number", "integer", "float"), "number"),
+    **dict.fromkeys(("bool", "boolean"), "bool"),
+    "string": "string",
+}
+_BATCHES_A_COMMIT = 8
+
+
+def users_schema(session: Session, name: str) -> Schema:
+    """For a change that the node's own series does not take."""
+    schema = catalog.resolve(session, name)
+    if schema.info.system:
+        raise Conflict(
+            f"{schema.label} is written by the node alone.",
+            command("schema-retention", "set", "--schema", schema.label, "--ttl", "7d"),
+            code="system_schema",
+        )
+    return schema
+
+
+def declare(node: Node, request: wire.Declare) -> wire.Declared:
+    wanted = _describe(request.app_id or None, request.schema, node.guard.now_us())
+
+    def work(session: Session) -> wire.Declared:
+        resolution: Any = "register"
+        if schema := catalog.declared_as(session, wanted.owner_app_id, wanted.descriptive_name):
+            _require_same_key(schema, wanted)
+            before = schema.info.identity_hash
+            schema = _expand(session, schema, wanted.fields, wanted.field_types)
+            catalog.add_names(session, schema.id, [wanted.identity_hash], exact=True)
+            resolution = "reuse" if schema.info.identity_hash == before else "expand"
+        else:
+            schema = catalog.create(session, _with_free_label(session, wanted), request.schema.name)
+        if request.retention:
+            policy.check(session, schema, policy.merged(schema, None, request.retention))
+            catalog.propose(session, schema, request.retention)
+        identity = schema.info.identity_hash
+        return wire.Declared(wanted.owner_app_id, schema.label, identity, identity, resolution)
+
+    return node.store.write(work)
+
+
+def _describe(owner: str | None, definition: wire.Definition, now_us: int) -> SchemaInfo:
+    name = definition.descriptive_name or definition.name
+    label = f"{owner}/{definition.name}" if owner else definition.name
+    for text in (definition.name, name, *([owner] if owner else [])):
+        _check_name(text, "schema")
+    if label.startswith(HEALTH_SCHEMA.partition("/")[0] + "/"):
+        raise Invalid(f"{quoted(label)} is among the names that the node keeps for itself.", "Choose another.")
+    key = definition.key or KeyFields()
+    key_fields = [field for field in (key.hash_field, key.range_field) if field is not None]
+    if len(set(key_fields)) < len(key_fields):
+        raise Invalid("The hash field and the range field are the same.", "Give each its own field.")
+    declared = definition.schema_type or key.layout
+    if any(part in declared and part not in key.layout for part in ("Hash", "Range")):
+        raise Invalid(f"A {declared} schema needs key fields that this one lacks.", "Name them under `key`.")
+    if definition.time_series and key.range_field is None:
+        raise Invalid("A time series needs a range field.", "Name it under `key`.")
+    fields = list(dict.fromkeys(definition.fields))
+    _check_fields([*fields, *key_fields])
+    identity = wire.identity_hash(owner, name, fields, key)
+    return SchemaInfo(
+        name=identity,
+        identity_hash=identity,
+        label=label,
+        descriptive_name=name,
+        owner_app_id=owner,
+        schema_type=key.layout,
+        key=key,
+        fields=fields,
+        field_types={
+            field: _APP_TYPES.get(kind.lower(), "json") if isinstance(kind, str) else "json"
+            for field, kind in definition.field_types.items()
+            if field in fields
+        },
+        time_series=definition.time_series,
+        any_fields=definition.any_fields or not fields,
+        created_at=format_second(now_us),
+    )
+
+
+def _check_name(name: str, kind: str) -> None:
+    if len(name) > limits.NAME_CHARS:
+        raise TooLarge(f"A {kind}'s name has at most {limits.NAME_CHARS} characters.", "Shorten it.")
+    if not name.strip() or any(unicodedata.category(character) == "Cc" for character in name):
+        raise Invalid(f"{name!r} is not a {kind} name: it is blank or has a control character.", "Choose another.")
+
+
+def _check_fields(fields: list[str]) -> None:
+    if len(fields) > limits.SCHEMA_FIELDS:
+        raise TooLarge(f"A schema declares at most {limits.SCHEMA_FIELDS} fields.", "Group them in a json field.")
+    for field in fields:
+        _check_name(field, "field")
+        if field in EXPORT_FIELDS:
+            raise Invalid(f"The field name {field} is kept for export and import.", "Choose another.")
+
+
+def _with_free_label(session: Session, info: SchemaInfo) -> SchemaInfo:
+    """Two schemas of one app may share a name and differ in their descriptive names."""
+    prefix = f"{info.owner_app_id}/" if info.owner_app_id else ""
+    for label in (info.label, prefix + info.descriptive_name):
+        if not catalog.label_taken(session, label):
+            return structs.replace(info, label=label)
+    raise Conflict(f"Another schema is named {quoted(info.label)}.", "Choose another name.", code="name_taken")
+
+
+def _require_same_key(schema: Schema, wanted: SchemaInfo) -> None:
+    info = schema.info
+    if info.key != wanted.key or (wanted.time_series and not info.time_series):
+        raise Conflict(
+            f"{schema.label} already exists with another key, and a key cannot change.",
+            f"Choose another name, or see {command('schema', 'show', schema.label)}",
+            code="key_conflict",
+        )
+
+
+def _expand(session: Session, schema: Schema, fields: list[str], types: dict[str, FieldType]) -> Schema:
+    old = schema.info
+    fields = list(dict.fromkeys([*old.fields, *fields]))
+    _check_fields(fields)
+    identity = wire.identity_hash(old.owner_app_id, old.descriptive_name, fields, old.key)
+    new = structs.replace(
+        old, name=identity, identity_hash=identity, fields=fields, field_types=old.field_types | types
+    )
+    if new == old:
+        return schema
+    catalog.add_names(session, schema.id, [identity], exact=True)
+    return catalog.update(session, schema, info=new)
+
+
+def add_field(node: Node, request: wire.AddField) -> wire.SchemaReply:
+    def work(session: Session) -> wire.SchemaReply:
+        types = {request.field: request.type} if request.type else {}
+        return _shown(session, _expand(session, users_schema(session, request.schema), [request.field], types))
+
+    return node.store.write(work)
+
+
+def _shown(session: Session, schema: Schema) -> wire.SchemaReply:
+    return wire.SchemaReply(structs.replace(schema.info, rows=summary.stored_rows(session, schema)))
+
+
+def show(view: View, request: wire.SchemaRef) -> wire.SchemaReply:
+    with view.store.reading() as session:
+        return _shown(session, catalog.resolve(session, request.schema))
+
+
+def list_all(view: View, request: wire.ListSchemas) -> wire.Schemas:
+    with view.store.reading() as session:
+        rows = summary.rows_by_schema(session)
+        schemas = [
+            structs.replace(schema.info, rows=rows.get(schema.id, 0))
+            for schema in catalog.everything(session)
+            if request.system or not schema.info.system
+        ]
+    return wire.Schemas(len(schemas), schemas)
+
+
+def truncate(node: Node, request: wire.Empty) -> wire.Emptied:
+    return _empty(node, request, "truncate")
+
+
+def drop(node: Node, request: wire.Empty) -> wire.Emptied:
+    return _empty(node, request, "drop")
+
+
+def _empty(node: Node, request: wire.Empty, action: str) -> wire.Emptied:
+    with node.control:
+        with node.store.reading() as session:
+            schema = users_schema(session, request.schema)
+            rows, pin_count = summary.stored_rows(session, schema), pins.count(session, schema)
+        if pin_count:
+            raise Conflict(
+                f"{schema.label} has {counted(pin_count, 'pin')}, so its rows cannot all be erased.",
+                command("schema-retention", "get", "--schema", schema.label),
+                code="pinned",
+            )
+        if not request.confirm_expire_existing:
+            also = ", then the schema and its policy" if action == "drop" else ""
+            raise Conflict(
+                f"This would erase all {counted(rows, 'row')} of {schema.label}{also}. Nothing was changed.",
+                "If that is what you want, add --yes (over HTTP: confirm_expire_existing).",
+                code="confirmation_required",
+                details={"rows_taken": rows, "rows_covered": rows},
+            )
+        with activity.track(f"Erasing {schema.label}", rows) as progress:
+            finished = False
+            while not finished:
+                erased, finished = node.store.write(lambda s: _erase_some(node, s, schema, action), durable=False)
+                progress.done += erased
+        # Also puts the erasures on disk.
+        change = (schema.label, action, {"rows": progress.done, "policy": schema.policy}, None)
+        node.store.write(lambda session: audit.record_change(session, node.guard.now_us(), *change))
+    if action == "drop":
+        node.followers.end(schema.id)
+        node.state.schemas.pop(schema.id, None)
+    return wire.Emptied(schema.label, progress.done)
+
+
+def _erase_some(node: Node, session: Session, schema: Schema, action: str) -> tuple[int, bool]:
+    """Short transactions keep the WAL small and let other schemas be written meanwhile."""
+    schema, now_us, size = catalog.again(session, schema), node.guard.now_us(), limits.ERASE_BATCH_KEYS
+    with closing(reads.scan(session, schema, reads.Span(), now_us, include_expired=True)) as scan:
+        rows = list(islice(scan, size * _BATCHES_A_COMMIT))
+    for start in range(0, len(rows), size):
+        erase(session, schema, rows[start : start + size], audit.USER, action, now_us)
+    finished = len(rows) < size * _BATCHES_A_COMMIT
+    if finished and action == "drop":
+        tally.settle(session)
+        audit.keep_totals_of_dropped(session, schema.id)
+        catalog.remove(session, schema)
+    return len(rows), finished

@@ -1,0 +1,267 @@
+"""The Python client. It talks to the daemon when one runs, and otherwise opens the home itself."""
+
+import heapq
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from itertools import chain, groupby
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import urlencode
+
+import msgspec
+
+from node import activity, limits
+from node.errors import Invalid, NodeError, NotFound, NotRunning
+from node.home import Home
+from node.transport import Connection, Disconnected
+from node.units import parse_duration
+from node.wire import disk, retention, routes, rows, schemas
+from node.wire.base import Fields, Key, Nothing
+from node.wire.routes import Request, Response, Route
+from node.wire.status import Activity, NodeInfo, Status
+
+if TYPE_CHECKING:
+    from node.api.embedded import Embedded
+
+
+class Client:
+    """One thread may use it at a time. Failures are `node.errors.NodeError`s.
+
+    The methods cover everyday work; `call` reaches every operation in `node.wire.routes`.
+    """
+
+    def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
+        self.home = Home(home)
+        self.user_hash = ""  # the home's identity, from the last reply
+        self._connection = Connection(self.home)
+        self._embedded: Embedded | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+        if self._embedded:
+            self._embedded.close()
+
+    def call(self, route: Route[Request, Response], request: Request) -> Response:
+        try:
+            body = msgspec.json.encode(request)
+        except (TypeError, UnicodeError, RecursionError) as error:
+            raise Invalid(f"That cannot be sent as JSON: {error}.", "Use UTF-8 text and plain JSON values.") from None
+        if len(body) > limits.REQUEST_BYTES:
+            raise limits.request_too_large()
+        reply = msgspec.json.decode(self._send(route, body), type=route.reply)
+        self.user_hash = getattr(reply, "user_hash", "")
+        return reply
+
+    def _send(self, route: routes.AnyRoute, body: bytes) -> bytes:
+        if (self._embedded and self._embedded.owns_home) or not self._connection.open():
+            if self._embedded is None:
+                from node.api.embedded import Embedded
+
+                self._embedded = Embedded(self.home)
+            if (reply := self._embedded.call(route, body, self._connection.open)) is not None:
+                return reply
+        target, payload = (_target(route.path, body), b"") if route.method == "GET" else (route.path, body)
+        try:
+            reply = b"".join(self._connection.exchange(route.method, target, payload))
+        except Disconnected:
+            if route.access == "read" and not self._connection.open():
+                return self._send(route, body)
+            raise
+        if self._connection.status != 200:
+            raise NodeError.from_document(self._connection.status, msgspec.json.decode(reply))
+        return reply
+
+    def daemon(self) -> NodeInfo | None:
+        """The running daemon, if there is one."""
+        info = self.call(routes.NODE_INFO, Nothing()) if self._connection.open() else None
+        return info if info and info.running else None
+
+    def activities(self) -> list[Activity]:
+        """The long work under way. Safe to call from another thread, while this client waits for a reply."""
+        with Client(self.home.path) as other:
+            return other.call(routes.ACTIVITIES, Nothing()).activities if other.daemon() else activity.running()
+
+    def create_schema(
+        self,
+        name: str,
+        *,
+        hash_field: str | None = None,
+        range_field: str | None = None,
+        time_field: str | None = None,
+        fields: Mapping[str, schemas.FieldType | None] | None = None,
+    ) -> schemas.Declared:
+        """Without `fields`, the schema takes any."""
+        if range_field is not None and time_field is not None:
+            raise Invalid("A time field is a range field, and a schema has only one.", "Give one of the two.")
+        key = schemas.KeyFields(hash_field, range_field if time_field is None else time_field)
+        definition = schemas.Definition(
+            name,
+            key=key,
+            fields=[field for field in (key.hash_field, key.range_field, *(fields or ())) if field is not None],
+            field_types={field: kind for field, kind in (fields or {}).items() if kind},
+            time_series=time_field is not None,
+            any_fields=not fields,
+        )
+        return self.call(routes.DECLARE, schemas.Declare(definition))
+
+    def schema(self, name: str) -> schemas.SchemaInfo:
+        return self.call(routes.SCHEMA, schemas.SchemaRef(name)).schema
+
+    def put(self, schema: str, fields: Fields, *, ttl: str | None = None, durable: bool = True) -> Key:
+        """Replace the row. `ttl` is forever, ephemeral, time:MS, last:N or a duration."""
+        mutation = rows.Mutation(schema, "put", fields, ttl=ttl, durability="durable" if durable else "queued")
+        return self.call(routes.MUTATE, mutation).key
+
+    def merge(self, schema: str, fields: Fields, *, ttl: str | None = None) -> Key:
+        """Set these fields and keep the row's others, and its own lifetime unless `ttl` is given."""
+        return self.call(routes.MUTATE, rows.Mutation(schema, "update", fields, ttl=ttl)).key
+
+    def put_many(self, schema: str, many: Iterable[Fields], *, ttl: str | None = None) -> int:
+        """All or nothing."""
+        batch = rows.MutationBatch([rows.Mutation(schema, "put", fields) for fields in many], ttl)
+        return self.call(routes.MUTATE_BATCH, batch).count
+
+    def import_rows(self, schema: str, many: Sequence[Fields], *, replace: bool = False) -> rows.Imported:
+        """Store the good rows and name the bad ones. Safe to repeat."""
+        return self.call(routes.IMPORT, rows.Import(schema, list(many), replace))
+
+    def get(self, schema: str, hash: str | None = None, range: str | None = None) -> Fields | None:
+        """None when the row is absent or expired."""
+        try:
+            return self.call(routes.GET, rows.Get(schema, Key(hash, range))).fields
+        except NotFound as error:
+            if error.code != NotFound.code:
+                raise
+            return None
+
+    def delete(self, schema: str, hash: str | None = None, range: str | None = None) -> bool:
+        """Whether there was such a row."""
+        return self.call(routes.MUTATE, rows.Mutation(schema, "delete", key_value=Key(hash, range))).existed
+
+    def pages(self, query: rows.Query) -> Iterator[rows.Page]:
+        """Every page. Here `query.limit` is for all pages together, and None is no limit."""
+        wanted = query.limit
+        while True:
+            size = limits.PAGE_ROWS if wanted is None else min(wanted, limits.PAGE_ROWS)
+            yield (page := self.call(routes.QUERY, msgspec.structs.replace(query, limit=size)))
+            wanted = None if wanted is None else wanted - page.returned_count
+            if page.next_cursor is None or wanted == 0:
+                return
+            query = msgspec.structs.replace(query, cursor=page.next_cursor)
+
+    def query(
+        self,
+        schema: str,
+        hash: str | None = None,
+        *,
+        since: rows.Time | None = None,
+        until: rows.Time | None = None,
+        limit: int | None = None,
+        descending: bool = False,
+        include_expired: bool = False,
+    ) -> Iterator[Fields]:
+        """In key order. `since` and `until` are times, or durations meaning that long ago."""
+        query = rows.Query(
+            schema,
+            filter=rows.Filter(hash_key=hash),
+            limit=limit,
+            sort_order="desc" if descending else "asc",
+            since=since,
+            until=until,
+            include_expired=include_expired,
+        )
+        return (result.fields for page in self.pages(query) for result in page.results)
+
+    def count(self, schema: str, hash: str | None = None, *, include_expired: bool = False) -> int:
+        query = rows.Query(schema, filter=rows.Filter(hash_key=hash), limit=0, include_expired=include_expired)
+        return self.call(routes.QUERY, query).total_count or 0
+
+    def export_pages(self, schema: str, *, include_expired: bool = False) -> Iterator[rows.Exported]:
+        request = rows.Export(schema, include_expired=include_expired)
+        while True:
+            yield (page := self.call(routes.EXPORT, request))
+            if page.next_cursor is None:
+                return
+            request.cursor = page.next_cursor
+
+    def set_retention(
+        self, schema: str, ttl: str | None = None, *, confirm: bool = False, **settings: Any
+    ) -> retention.RetentionReply:
+        """`settings` are those of `node.wire.policy.Settings`. `confirm` allows a change that takes most rows."""
+        if ttl is not None:
+            settings["ttl_seconds"] = parse_duration(ttl)
+        request = retention.Retention(action="set", schema=schema, confirm_expire_existing=confirm, **settings)
+        return self.call(routes.RETENTION, request)
+
+    def get_retention(self, schema: str) -> retention.RetentionReply:
+        return self.call(routes.POLICY, schemas.SchemaRef(schema))
+
+    def clear_retention(self, schema: str, *only: str) -> retention.RetentionReply:
+        return self.call(routes.RETENTION, retention.Retention(action="clear", schema=schema, only=list(only)))
+
+    def sweep(self, schema: str | None = None) -> retention.Swept:
+        return self.call(routes.SWEEP, retention.Sweep(schema))
+
+    def status(self) -> Status:
+        return self.call(routes.STATUS, Nothing()).status
+
+    def put_samples(self, schema: str, hash: str | None, samples: Sequence[Fields]) -> disk.ChunksPut:
+        """Store raw samples as one chunk for each clock hour that they touch."""
+        return self.call(routes.PUT_CHUNKS, disk.PutChunks(schema, hash, list(samples)))
+
+    def samples(
+        self, schema: str, hash: str | None, *, since: rows.Time | None = None, until: rows.Time | None = None
+    ) -> Iterator[Fields]:
+        """In time order. Only chunks that overlap are in memory together."""
+        span = disk.ListChunks(schema, hash, since, until)
+        for _, hour in groupby(self._chunks(span), key=lambda chunk: chunk.hour):
+            waiting: list[tuple[int, int, int, Fields]] = []
+            for number, chunk in enumerate(sorted(hour, key=lambda chunk: chunk.first_us)):
+                while waiting and waiting[0][0] < chunk.first_us:
+                    yield heapq.heappop(waiting)[3]
+                read = self.call(
+                    routes.READ_CHUNK, disk.ReadChunk(schema, hash, span.since, span.until, range=chunk.range)
+                )
+                waiting += [(at, number, i, read.samples[i]) for i, at in enumerate(read.times_us)]
+                waiting.sort()
+            yield from (entry[3] for entry in sorted(waiting))
+
+    def _chunks(self, span: disk.ListChunks) -> Iterator[disk.ChunkRef]:
+        while True:
+            page = self.call(routes.LIST_CHUNKS, span)
+            span.since, span.until, span.cursor = page.since, page.until, page.next_cursor
+            yield from page.chunks
+            if page.next_cursor is None:
+                return
+
+    def follow(self, schema: str, hash: str | None = None) -> Iterator[Fields]:
+        """Every write and erasure after this call returns, until the node stops or drops this follower."""
+        connection = Connection(self.home)
+        if not connection.open():
+            raise NotRunning
+        target = _target(routes.FOLLOW_PATH, msgspec.json.encode(rows.Follow(schema, hash)))
+        parts = connection.exchange("GET", target)
+        first = next(parts)
+        if connection.status != 200:
+            with closing(connection):
+                raise NodeError.from_document(connection.status, msgspec.json.decode(first + b"".join(parts)))
+        return _events(connection, first, parts)
+
+
+def _target(path: str, body: bytes) -> str:
+    query = {name: value for name, value in msgspec.json.decode(body).items() if value is not None}
+    return f"{path}?{urlencode(query)}" if query else path
+
+
+def _events(connection: Connection, pending: bytes, parts: Iterator[bytes]) -> Iterator[Fields]:
+    decode_lines = msgspec.json.Decoder().decode_lines
+    with closing(connection):
+        for part in chain([b""], parts):
+            lines, _, pending = (pending + part).rpartition(b"\n")
+            yield from decode_lines(lines)

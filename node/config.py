@@ -1,0 +1,64 @@
+"""The node's defaults, from config.toml."""
+
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from node import limits
+from node.errors import Invalid, close_names, quoted
+from node.schedule import check_schedule
+from node.wire.base import Positive, Strict
+from node.wire.policy import BatchSize
+
+S = TypeVar("S", bound=Strict)
+
+
+class Config(Strict):
+    schedule: str | None = None
+    delete_rate: Positive | None = None
+    batch_size: BatchSize = limits.ERASE_BATCH_KEYS
+    metrics_listen: str | None = None
+
+    def metrics_address(self) -> tuple[str, int] | None:
+        if self.metrics_listen is None:
+            return None
+        match = re.fullmatch(r"\[?(.+?)\]?:([0-9]{1,5})", self.metrics_listen)
+        if not match or not 0 < int(match[2]) < 65536:
+            raise Invalid(
+                f"metrics_listen is {quoted(self.metrics_listen)}, which is not HOST:PORT.",
+                'metrics_listen = "127.0.0.1:9464"',
+            )
+        return match[1], int(match[2])
+
+
+def from_table(table: Any, kind: type[S], where: str) -> S:
+    """A TOML table as `kind`. A key that it does not have is an error."""
+    known = kind.__struct_fields__
+    for key in table if isinstance(table, dict) else ():
+        if key not in known:
+            close = close_names(key, known)
+            raise Invalid(
+                f"{where} has the unknown key {quoted(key)}.",
+                f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(known)}.",
+            )
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        raise Invalid(f"{where}: {error}.", "Correct that value.") from None
+
+
+def load(path: Path) -> Config:
+    if not path.exists():
+        return Config()
+    from node.text import read_toml
+
+    config = from_table(read_toml(path), Config, str(path))
+    try:
+        config.metrics_address()
+        if config.schedule is not None:
+            check_schedule(config.schedule)
+    except Invalid as error:
+        raise Invalid(f"{path}: {error.message}", error.hint) from None
+    return config

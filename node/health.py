@@ -1,0 +1,178 @@
+"""The node's record of its own health: an ordinary series, under an ordinary policy."""
+
+import os
+import resource
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from node import limits
+from node.retention.report import Reporter
+from node.runtime import Node, View
+from node.store import audit, catalog, chunk_index, keys, reads, selectors, summary, tally
+from node.store.catalog import Schema
+from node.store.erase import erase
+from node.store.reads import Span
+from node.store.session import Session
+from node.store.writes import RowWriter
+from node.times import format_second, parse_time_us
+from node.units import DAY_US, HOUR_US, SECOND_US
+from node.wire.base import Fields
+from node.wire.policy import Settings
+from node.wire.schemas import HEALTH_SCHEMA, KeyFields, SchemaInfo, identity_hash
+from node.wire.status import Disk, Growing, Trends
+
+_LIFETIME = Settings(ttl_seconds=30 * DAY_US // SECOND_US, age_from="key")
+_NODE = "node"
+_TREND_POINTS = 40
+_GROWING_SHOWN = 20
+
+
+def ensure_series(node: Node) -> None:
+    def create(session: Session) -> None:
+        owner, name = HEALTH_SCHEMA.split("/")
+        key, fields = KeyFields("subject", "time"), ["subject", "time"]
+        identity = identity_hash(owner, name, fields, key)
+        now_us = node.guard.now_us()
+        info = SchemaInfo(
+            name=identity,
+            identity_hash=identity,
+            label=HEALTH_SCHEMA,
+            descriptive_name=name,
+            owner_app_id=owner,
+            schema_type=key.layout,
+            key=key,
+            fields=fields,
+            field_types={},
+            time_series=True,
+            any_fields=True,
+            created_at=format_second(now_us),
+            system=True,
+        )
+        catalog.save_policy(session, catalog.create(session, info, name), _LIFETIME, now_us)
+
+    with node.store.reading() as session:
+        exists = catalog.label_taken(session, HEALTH_SCHEMA)
+    if not exists:
+        node.store.write(create)
+
+
+def disk_usage(view: View, session: Session) -> Disk:
+    store = view.store
+    live, reclaimable = store.page_bytes(session) if store.exists else (0, 0)
+    return Disk(
+        live_bytes=live,
+        reclaimable_bytes=reclaimable,
+        wal_bytes=store.wal_bytes(),
+        chunk_bytes=chunk_index.total_bytes(session),
+        free_bytes=store.reserve.free_bytes() if store.exists else 0,
+        full=store.exists and not store.reserve.held,
+    )
+
+
+def memory_bytes() -> int:
+    """Resident memory; on macOS its peak."""
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+class Recorder:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._writes = (node.rows_written, node.guard.clock.elapsed_us())
+        self._last: dict[str, tuple[Fields, int]] = {}
+
+    def sample(self) -> None:
+        node, now_us = self._node, self._node.guard.now_us()
+        with node.store.reading() as session:
+            samples = self._schema_samples(session)
+            usage = disk_usage(node, session)
+        writes, self._writes = self._writes, (node.rows_written, node.guard.clock.elapsed_us())
+        seconds = max(self._writes[1] - writes[1], SECOND_US) / SECOND_US
+        rows = sum(sample["rows"] for sample in samples.values())
+        # Many quiet schemas would otherwise push the history of the busy ones out of the cap.
+        last = {subject: self._last.get(subject, ({}, 0)) for subject in samples}
+        fresh = {s: sample for s, sample in samples.items() if sample != last[s][0] or now_us - last[s][1] >= HOUR_US}
+        self._last = last | {subject: (sample, now_us) for subject, sample in fresh.items()}
+        fresh[_NODE] = {
+            "memory_bytes": memory_bytes(),
+            "disk_bytes": usage.total_bytes,
+            "live_bytes": usage.live_bytes,
+            "wal_bytes": usage.wal_bytes,
+            "chunk_bytes": usage.chunk_bytes,
+            "rows": rows,
+            "writes_per_sec": round((self._writes[0] - writes[0]) / seconds, 2),
+        }
+        if not node.store.full:
+            with node.store.transaction() as session:
+                _write(session, fresh, now_us)
+
+    def _schema_samples(self, session: Session) -> dict[str, Fields]:
+        node, rows = self._node, summary.rows_by_schema(session)
+        policies = Reporter(session, node.state, node.guard, node.config).local_retention().policies
+        samples = {}
+        for schema in catalog.everything(session):
+            if not schema.info.system:
+                sample = samples[_subject(schema)] = {"rows": rows.get(schema.id, 0)}
+                if status := policies.get(schema.label):
+                    sample |= {name: getattr(status, name) for name in ("rows_reaped", "lag_secs", "exclusive_hold_us")}
+        return samples
+
+
+def _subject(schema: Schema) -> str:
+    return f"schema:{schema.label}"
+
+
+def _write(session: Session, samples: dict[str, Fields], now_us: int) -> None:
+    schema = catalog.resolve(session, HEALTH_SCHEMA)
+    # The cap is kept here, not by the sweep, so that it holds when the sweep is off.
+    surplus = summary.stored_rows(session, schema) + len(samples) - limits.HEALTH_ROWS
+    while surplus > 0 and (
+        batch := selectors.oldest(session, schema, min(surplus, limits.ERASE_BATCH_KEYS), now_us, alive=None)
+    ):
+        surplus -= erase(session, schema, batch, audit.SWEEP, "health-cap", now_us)
+        tally.settle(session)
+    writer = RowWriter(session, schema, now_us)
+    for subject, sample in samples.items():
+        address = (subject, (now_us - now_us % SECOND_US, b""))
+        fields = {"subject": subject, "time": format_second(now_us), **sample}
+        writer.put(address, fields, now_us, writer.find(address))
+    writer.flush()
+
+
+def _nearest(session: Session, subject: str, at_us: int, *, before: bool) -> tuple[int, Fields] | None:
+    series = catalog.resolve(session, HEALTH_SCHEMA)
+    span = Span(subject, high=keys.after((at_us, b""))) if before else Span(subject, low=(at_us, b""))
+    with closing(reads.scan(session, series, span, at_us, descending=before, include_expired=True)) as rows:
+        return next(((row.at, row.fields(session)) for row in rows), None)
+
+
+def trends(session: Session, now_us: int) -> Trends:
+    first = catalog.label_taken(session, HEALTH_SCHEMA) and _nearest(session, _NODE, now_us - DAY_US, before=False)
+    if not first or first[0] > now_us:
+        return Trends()
+    span_us = now_us - first[0]
+    points = min(_TREND_POINTS, span_us // (60 * SECOND_US) + 1)
+    instants = (first[0] + span_us * step // points for step in range(1, points + 1))
+    samples = dict([first, *filter(None, (_nearest(session, _NODE, at, before=True) for at in instants))]).values()
+    names = [name for name in Trends.__struct_fields__ if name != "span_secs"]
+    return Trends(span_us // SECOND_US, *([sample[name] for sample in samples] for name in names))
+
+
+def growing(session: Session, now_us: int) -> list[Growing]:
+    """Schemas with no policy that gained rows over the last day, most first."""
+    found, rows, start_us = [], summary.rows_by_schema(session), now_us - DAY_US
+    for schema in catalog.everything(session):
+        if not rows.get(schema.id) or schema.policy_set_us or schema.info.system or schema.own_lifetimes:
+            continue
+        baseline = 0
+        if parse_time_us(schema.info.created_at, any_year=True) < start_us:
+            subject = _subject(schema)
+            sample = _nearest(session, subject, start_us, before=True) or _nearest(
+                session, subject, start_us, before=False
+            )
+            baseline = sample[1]["rows"] if sample else rows[schema.id]
+        if rows[schema.id] > baseline and schema.layout != "Single":
+            found.append(Growing(schema.label, rows[schema.id], rows[schema.id] - baseline))
+    return sorted(found, key=lambda each: -each.rows_gained)[:_GROWING_SHOWN]

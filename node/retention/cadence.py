@@ -1,0 +1,83 @@
+"""When a policy is due, at what pace it runs, and what stops it."""
+
+from typing import NamedTuple
+
+from node.config import Config
+from node.environment import KILL_SWITCH
+from node.errors import Invalid, command
+from node.retention.counters import Progress, SweepState
+from node.schedule import next_run_us
+from node.store.catalog import Schema
+from node.store.session import Session
+from node.units import MINUTE_US, SECOND_US
+from node.wire.policy import Settings
+from node.wire.retention import Pace
+from node.wire.status import State
+
+_LONGEST_BACK_OFF_US = 5 * MINUTE_US
+
+
+class Block(NamedTuple):
+    state: State
+    reason: str
+    sentence: str
+
+
+KILLED = Block("disabled", "kill switch", f"the kill switch {KILL_SWITCH}=0 is set")
+NODE_PAUSED = Block("paused", "node paused", f"the node is paused ({command('schema-retention', 'resume')})")
+PAUSED = Block("paused", "paused", "the schema is paused")
+PINNED = Block("paused", "pinned", "the whole schema is pinned")
+BACKUP = Block("waiting", "backup", "a backup is in progress")
+
+
+def node_paused(session: Session) -> bool:
+    return bool(session.setting("paused", bool))
+
+
+def blocked(state: SweepState, paused_node: bool, schema: Schema | None) -> Block | None:
+    if not state.enabled:
+        return KILLED
+    if paused_node:
+        return NODE_PAUSED
+    if schema and schema.paused:
+        return PAUSED
+    if schema and schema.pins.whole:
+        return PINNED
+    return BACKUP if state.backup_running else None
+
+
+def pace(policy: Settings | None, config: Config) -> Pace:
+    own = {name: getattr(policy, name, None) for name in ("schedule", "delete_rate", "batch_size")}
+    return Pace(
+        own["schedule"] or config.schedule,
+        own["delete_rate"] or config.delete_rate,
+        own["batch_size"] or config.batch_size,
+        inherited=[name for name, value in own.items() if value is None],
+    )
+
+
+def cadence_us(schema: Schema) -> int:
+    """A tenth of the shortest lifetime, within 1 to 60 s. Caps and deadlines can fall due at any moment."""
+    rules = schema.rules
+    if schema.has_deadlines or rules.policy.keep_last or rules.policy.max_bytes:
+        return SECOND_US
+    return min(max(min(rules.lifetimes_us.values(), default=0) // 10, SECOND_US), MINUTE_US)
+
+
+def due_us(schema: Schema, progress: Progress, config: Config, now_us: int) -> int:
+    counters, set_us = progress.counters, schema.policy_set_us or 0
+    # A time from before the clock went back would put the next run off by as much.
+    last_run_us = counters.last_run_us if counters.last_run_us <= now_us else 0
+    set_us = set_us if set_us <= now_us else 0
+    if counters.failures_in_a_row and progress.woken_us is None and counters.last_failure_us <= now_us:
+        back_off_us = SECOND_US << min(counters.failures_in_a_row - 1, 20)
+        return counters.last_failure_us + min(back_off_us, _LONGEST_BACK_OFF_US)
+    schedule = (schema.policy and schema.policy.schedule) or config.schedule
+    if schedule and schema.ready and not counters.failures_in_a_row:
+        try:
+            return next_run_us(schedule, max(last_run_us, set_us))
+        except Invalid:  # the pass will report it
+            return now_us
+    if progress.woken_us is not None:
+        return min(progress.woken_us, now_us)
+    return set_us if last_run_us < set_us else last_run_us + cadence_us(schema)

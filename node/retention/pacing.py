@@ -1,0 +1,51 @@
+"""How long the sweep keeps the write lock, and how long it leaves it alone."""
+
+from time import perf_counter
+
+from node.retention.counters import Progress
+from node.store.store import Store
+from node.units import SECOND_US
+
+_SLICE_SECS = 0.001
+_SHARED_SLICE_SECS = 0.0004
+_SHARED_REST_SECS = 0.0005
+_WRITES_ARE_RECENT_SECS = 0.25
+_LONGEST_CLAIM_SECS = 0.02
+
+
+class Courtesy:
+    """Short slices with rests between them while others write, but never so short that the sweep starves."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._writes = store.writes
+        self._shared_until = 0.0
+        self._claimed_until = self._slice_end = 0.0
+
+    def begin_slice(self, asked_at: float) -> float:
+        """Call with the lock just taken. Returns the present."""
+        now = perf_counter()
+        if self._store.writes != self._writes:
+            self._writes, self._shared_until = self._store.writes, now + _WRITES_ARE_RECENT_SECS
+        # Having waited for a bulk load, the sweep claims half as long, so that it keeps up with one.
+        self._claimed_until = now + min((now - asked_at) / 2, _LONGEST_CLAIM_SECS)
+        self._slice_end = now + (_SHARED_SLICE_SECS if now < self._shared_until else _SLICE_SECS)
+        return now
+
+    def should_stop(self) -> bool:
+        now = perf_counter()
+        return now >= self._claimed_until and (now >= self._slice_end or bool(self._store.lock.waiting))
+
+    def rest_secs(self) -> float:
+        return _SHARED_REST_SECS if perf_counter() < self._shared_until else 0.0
+
+
+def refill(progress: Progress, rate: int, batch_keys: int, elapsed_us: int) -> float:
+    """Add to the rows that the delete rate allows. Returns the seconds until it allows a batch."""
+    if progress.allowance_at_us is None:
+        progress.allowance = batch_keys
+    else:
+        earned = rate * (elapsed_us - progress.allowance_at_us) / SECOND_US
+        progress.allowance = min(progress.allowance + earned, max(batch_keys, rate / 20))
+    progress.allowance_at_us = elapsed_us
+    return max(batch_keys - progress.allowance, 0) / rate

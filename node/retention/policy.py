@@ -1,0 +1,153 @@
+"""Making a policy from a change, and refusing one that makes no sense."""
+
+from msgspec import structs
+
+from node import limits
+from node.errors import Conflict, Invalid, TooLarge, close_names, command, quoted
+from node.schedule import check_schedule
+from node.store import shapes, summary, survey
+from node.store.catalog import Schema
+from node.store.rules import Rules, natural_age
+from node.store.session import Session
+from node.wire.policy import OPTION_NAMES, Settings
+
+
+def stored_policy(schema: Schema) -> Settings | None:
+    """For a change that builds on it: guessing at an unreadable policy could widen it."""
+    if schema.policy_error:
+        raise unreadable(schema)
+    return schema.policy
+
+
+def unreadable(schema: Schema) -> Conflict:
+    return Conflict(
+        f"{schema.label} keeps all its rows, because {schema.policy_error}.",
+        f"{_command('clear', schema)}, then set the policy again.",
+        code="damaged_policy",
+    )
+
+
+def merged(schema: Schema, base: Settings | None, change: Settings, *, all_partitions: bool = False) -> Settings:
+    """`base` with the settings that `change` names."""
+    if all_partitions and change.hash_partitions:
+        raise Invalid("--hash and --all-partitions contradict each other.", "Give one of them.")
+    base = base or Settings()
+    named = {name: value for name in OPTION_NAMES if (value := getattr(change, name)) not in (None, [], {})}
+    if not named and not all_partitions:
+        raise Invalid("No setting was given.", _command("set", schema, "--ttl", "30d"))
+    policy = structs.replace(base, **named)
+    policy.hash_partitions = [] if all_partitions else sorted(set(policy.hash_partitions or ()))
+    policy.hash_ttl_seconds = base.hash_ttl_seconds | change.hash_ttl_seconds
+    if not policy.erases:
+        raise Invalid(
+            "A policy needs one of --ttl, --hash-ttl, --keep-last, --max-bytes or --expires-field.",
+            _command("set", schema, "--ttl", "30d"),
+        )
+    if change.age_from and not policy.uses_age:
+        raise Invalid("--age-from has no effect without a lifetime or a cap.", "Add --ttl, or leave it out.")
+    expires = policy.ttl_seconds or policy.hash_ttl_seconds or policy.expires_field or schema.own_lifetimes
+    if change.grace_seconds and not expires:
+        raise Invalid("--grace follows expiry, and a cap expires nothing.", "Add --ttl, or leave it out.")
+    return _with_age(schema, policy)
+
+
+def without(schema: Schema, base: Settings, options: list[str]) -> Settings | None:
+    """`base` less the named settings; None when what is left erases nothing."""
+    policy = structs.replace(base, hash_ttl_seconds=dict(base.hash_ttl_seconds))
+    fields = {option: name for name, option in OPTION_NAMES.items()}
+    for option in options:
+        setting, _, partition = option.removeprefix("--").partition(":")
+        name = option if option in OPTION_NAMES else fields.get(setting.replace("_", "-"))
+        if name == "hash_partitions":
+            raise Invalid(
+                "Removing the --hash list would widen the policy to every partition.",
+                _command("set", schema, "--all-partitions"),
+            )
+        if name == "hash_ttl_seconds" and ":" in option:
+            if policy.hash_ttl_seconds.pop(partition, None) is None:
+                raise Invalid(f"Partition {quoted(partition)} has no --hash-ttl.", _command("get", schema))
+        elif name and ":" not in option:
+            setattr(policy, name, getattr(Settings(), name))
+        else:
+            choices = ", ".join(option for option in fields if option != "hash")
+            raise Invalid(f"{quoted(option)} is not a setting.", f"--only takes {choices} or hash-ttl:PARTITION.")
+    return _with_age(schema, policy) if policy.erases else None
+
+
+def _with_age(schema: Schema, policy: Settings) -> Settings:
+    policy.age_from = (policy.age_from or natural_age(schema.layout)) if policy.uses_age else None
+    return policy
+
+
+def check(session: Session, schema: Schema, policy: Settings) -> None:
+    """Against the schema's definition; `check_rows` is against its rows."""
+    _check_partitions(schema, policy)
+    if policy.age_from == "key" and not schema.is_series:
+        raise Invalid(
+            f"--age-from key needs a range key, and {schema.label} is a {schema.layout} schema.",
+            "Use --age-from written or --age-from field:F.",
+        )
+    if policy.keep_last and schema.layout == "Single":
+        raise Invalid(f"--keep-last has no effect on {schema.label}, which holds one row.", "Use --ttl.")
+    if policy.schedule is not None:
+        check_schedule(policy.schedule)
+    old = schema.policy or Settings()
+    if policy.age_field not in (None, old.age_field):
+        _check_field(session, schema, "--age-from", policy.age_field or "")
+    if policy.expires_field not in (None, old.expires_field):
+        _check_field(session, schema, "--expires-field", policy.expires_field or "")
+
+
+def _check_partitions(schema: Schema, policy: Settings) -> None:
+    scope = set(policy.hash_partitions or ())
+    for option, hashes in (("--hash", scope), ("--hash-ttl", policy.hash_ttl_seconds.keys())):
+        if hashes and (not schema.partitioned or schema.info.system):
+            kind = "the node's own series" if schema.info.system else f"a {schema.layout} schema, with no partitions"
+            raise Invalid(f"{option} does not apply: {schema.label} is {kind}.", f"Leave out {option}.")
+        if any(not hash.strip() for hash in hashes):
+            raise Invalid(f"{option} names an empty partition.", "Name one; --all-partitions covers them all.")
+        if len(hashes) > limits.NAMED_PARTITIONS or any(len(h.encode()) > limits.KEY_BYTES for h in hashes):
+            raise TooLarge(
+                f"{option} takes at most {limits.NAMED_PARTITIONS} partitions of {limits.KEY_BYTES} bytes.",
+                "Give those rows a schema of their own.",
+            )
+    if scope and (outside := policy.hash_ttl_seconds.keys() - scope):
+        raise Invalid(
+            f"--hash-ttl names {quoted(min(outside))}, which the policy's --hash list leaves out.",
+            "Add it to the list, or use --all-partitions.",
+        )
+
+
+def _check_field(session: Session, schema: Schema, option: str, name: str) -> None:
+    info = schema.info
+    known = set(info.fields)
+    if info.any_fields and name not in known and name:
+        seen = shapes.known_fields(session, schema.id)
+        known |= seen if seen and summary.stored_rows(session, schema) else {name}
+    if name not in known:
+        close = close_names(name, known)
+        raise Invalid(
+            f"{option} names {quoted(name)}, which is not a field of {schema.label}.",
+            f"Did you mean {close[0]}?" if close else command("schema", "add-field", schema.label, name[:80]),
+            code="unknown_fields",
+        )
+    if info.field_types.get(name) == "bool":
+        raise Invalid(f"{option} needs a time, and {quoted(name)} is a bool.", "Name a field that holds times.")
+
+
+def check_rows(session: Session, schema: Schema, rules: Rules) -> None:
+    """Undated keys written under a policy are kept, and must not stand in the way of changing it."""
+    if rules.policy.age_from != "key" or (schema.policy and schema.policy.age_from == "key"):
+        return
+    count, example = survey.undated_keys(session, schema, rules)
+    if count:
+        raise Conflict(
+            f"{schema.label} cannot be aged by key: {count} of its range keys, such as {quoted(example)}, "
+            "do not start with Unix seconds padded to 20 digits.",
+            "Add --age-from written, or --age-from field:F.",
+            code="undated_keys",
+        )
+
+
+def _command(verb: str, schema: Schema, *options: str) -> str:
+    return command("schema-retention", verb, "--schema", schema.label, *options)

@@ -1,0 +1,153 @@
+"""The standing of each policy, from counters and bounded seeks, so that it costs the same at any size."""
+
+from contextlib import closing
+from itertools import islice
+
+from node import limits
+from node.config import Config
+from node.retention import cadence
+from node.retention.clock_guard import ClockGuard
+from node.retention.counters import SweepState
+from node.store import audit, catalog, pins, selectors, summary
+from node.store.catalog import Schema
+from node.store.lanes import BY_RECENCY
+from node.store.session import Session
+from node.times import format_second
+from node.units import SECOND_US
+from node.wire.policy import Settings
+from node.wire.retention import PolicyView
+from node.wire.status import LocalRetention, PolicyStatus, State
+
+_PINS_SHOWN = 100
+_ENOUGH = limits.BACKLOG_ROWS + 1
+
+
+class Reporter:
+    def __init__(self, session: Session, state: SweepState, guard: ClockGuard, config: Config) -> None:
+        self._session = session
+        self._state = state
+        self._config = config
+        self._now_us = guard.now_us()
+        self._clock_step_us = guard.read().step_us
+        self._paused = cadence.node_paused(session)
+
+    def local_retention(self) -> LocalRetention:
+        session, state = self._session, self._state
+        totals = audit.totals(session)
+        schemas = catalog.expiring(session)
+        system = [schema for schema in schemas if schema.info.system]
+        users = [schema for schema in schemas if not schema.info.system]
+        policies, own = (
+            {schema.label: self._status(schema, *totals.get(schema.id, (0, 0))) for schema in group}
+            for group in (users, system)
+        )
+        return LocalRetention(
+            enabled=state.enabled,
+            paused=self._paused,
+            passes=state.counters.passes,
+            rows_reaped=sum(rows for rows, _ in totals.values()) - sum(s.rows_reaped for s in own.values()),
+            failures=state.counters.failures,
+            settled=state.counters.settled,
+            in_flight=any(state.schemas[schema.id].running for schema in users),
+            skipped_backup=state.counters.skipped_backup,
+            clock_step_secs=round(self._clock_step_us / SECOND_US) or None,
+            policies=policies,
+            system=own,
+            proposals={schema.label: schema.proposal for schema in catalog.proposing(session) if schema.proposal},
+        )
+
+    def view(self, schema: Schema, policy: Settings | None) -> PolicyView:
+        """`policy` is the stored one, or one that is being tried out."""
+        session = self._session
+        ttl_seconds = policy and policy.ttl_seconds
+        return PolicyView(
+            schema=schema.label,
+            retention_policy=policy,
+            cutoff=format_second(self._now_us - ttl_seconds * SECOND_US) if ttl_seconds else None,
+            pace=cadence.pace(policy, self._config) if policy else None,
+            proposal=schema.proposal,
+            paused=schema.paused,
+            pin_count=pins.count(session, schema),
+            pins=pins.first(session, schema, _PINS_SHOWN),
+            rows_undated=summary.undated_rows(session, schema),
+            rows_far_ahead=self._far_ahead(schema),
+            error=schema.policy_error,
+        )
+
+    def _status(self, schema: Schema, rows_reaped: int, batches: int) -> PolicyStatus:
+        session, now_us = self._session, self._now_us
+        progress = self._state.schemas[schema.id]
+        counters = progress.counters
+        due_us = cadence.due_us(schema, progress, self._config, now_us)
+        backlog = lag_us = 0
+        if schema.ready:
+            lag_us = summary.lag_us(session, schema, now_us)
+            expired = summary.expired_total(session, schema, now_us, past_grace=True, limit=_ENOUGH) if lag_us else 0
+            if over_cap := self._over_cap(schema):
+                # When a row went over a cap is not recorded; it was after the last complete run.
+                since_us = max(counters.last_run_us, schema.policy_set_us or 0) or now_us
+                lag_us = max(lag_us, now_us - since_us)
+            backlog = expired + over_cap
+        state, reason = self._judge(schema, due_us, backlog)
+        return PolicyStatus(
+            state=state,
+            reason=reason,
+            ttl_seconds=schema.rules.policy.ttl_seconds,
+            policy=schema.policy,
+            rows=summary.stored_rows(session, schema),
+            backlog=min(backlog, limits.BACKLOG_ROWS),
+            backlog_more=backlog > limits.BACKLOG_ROWS,
+            lag_secs=lag_us // SECOND_US,
+            passes=counters.passes,
+            rows_reaped=rows_reaped,
+            batches=batches,
+            failures=counters.failures,
+            exclusive_hold_us=counters.exclusive_hold_us,
+            max_hold_us=counters.max_hold_us,
+            p99_hold_us=progress.p99_hold_us,
+            next_run_secs=None if state in ("paused", "disabled") else max(-((now_us - due_us) // SECOND_US), 0),
+            last_error=schema.policy_error or counters.last_error,
+            rows_undated=summary.undated_rows(session, schema),
+            rows_far_ahead=self._far_ahead(schema),
+            pins=pins.count(session, schema),
+        )
+
+    def _judge(self, schema: Schema, due_us: int, backlog: int) -> tuple[State, str | None]:
+        progress = self._state.schemas[schema.id]
+        block = cadence.blocked(self._state, self._paused, schema)
+        if block and block is not cadence.BACKUP:
+            return block.state, block.reason
+        if schema.policy_error or progress.counters.failures_in_a_row:
+            return "failing", None
+        if block:
+            return block.state, block.reason
+        pace = cadence.pace(schema.policy, self._config)
+        # One more second allows for the self-check's tick.
+        quiet_us = self._now_us - max(due_us, progress.last_erase_us) - SECOND_US
+        if backlog and quiet_us > cadence.cadence_us(schema):
+            return "stalled", None
+        if progress.running:
+            return "progressing", "delete rate" if pace.delete_rate else None
+        if self._clock_step_us:
+            return "waiting", "clock"
+        return ("waiting", "schedule") if pace.schedule and due_us > self._now_us else ("idle", None)
+
+    def _over_cap(self, schema: Schema) -> int:
+        session, policy = self._session, schema.rules.policy
+        if schema.rules.frozen:
+            return 0
+        rows = 0
+        for lane in [schema.marking.lane] * bool(policy.keep_last) + [BY_RECENCY] * schema.own_lifetimes:
+            with closing(selectors.excesses(session, schema, lane, self._now_us)) as claims:
+                for claim in islice(claims, _ENOUGH):
+                    if (rows := rows + max(claim.most, 0)) >= _ENOUGH:
+                        return rows
+        if policy.max_bytes and (excess := selectors.excess_bytes(session, schema, self._now_us)) > 0:
+            ranked, size = (summary.class_total(session, schema, column) for column in ("ranked", "bytes"))
+            rows += -(-excess * ranked // size)  # as rows of the average size
+        return rows
+
+    def _far_ahead(self, schema: Schema) -> int:
+        if not (schema.ready and schema.rules.policy.uses_age):
+            return 0
+        return summary.far_ahead_total(self._session, schema, self._now_us, limit=limits.BACKLOG_ROWS)

@@ -1,0 +1,114 @@
+"""An open home: everything that the operations work on."""
+
+import contextlib
+import shutil
+import threading
+from collections.abc import Iterator
+
+from node import config, disk, environment
+from node.clock import Clock
+from node.errors import Conflict, NodeError
+from node.followers import Followers
+from node.home import Home
+from node.log import open_log
+from node.retention.clock_guard import ClockGuard, Reading
+from node.retention.counters import SweepState
+from node.retention.sweep import Sweeper
+from node.store import catalog
+from node.store.reader import StoreReader
+from node.store.session import Session
+from node.store.store import Store
+
+
+class View:
+    """A home opened to read it, which needs no lock."""
+
+    def __init__(self, home: Home, clock: Clock, *, daemon: bool = False) -> None:
+        self.home = home
+        self.daemon = daemon
+        self.started_us = clock.elapsed_us()
+        self.config = config.load(home.config)
+        self.state = SweepState(enabled=environment.sweep_enabled())
+        self.guard = ClockGuard(clock)
+        self.store = self._open_store()
+        try:
+            self.load()
+        except BaseException:
+            self.store.close()
+            raise
+
+    def _open_store(self) -> StoreReader:
+        return StoreReader(self.home.store)
+
+    def load(self) -> None:
+        """Read what the node keeps in memory from the store."""
+        with self.store.reading() as session:
+            self.user_hash = (session.setting("user_hash", str) or "") if self.store.exists else ""
+            self.guard.start_from(session.setting("clock", Reading))
+            self.state.load(session)
+
+    def close(self) -> None:
+        self.store.close()
+
+
+class Node(View):
+    """A home opened by its one owner, who holds the home's lock."""
+
+    store: Store
+
+    def __init__(self, home: Home, clock: Clock, *, daemon: bool = False) -> None:
+        home.create()
+        super().__init__(home, clock, daemon=daemon)
+        self.log = open_log(home.log)
+        self.sweeper = Sweeper(self.store, self.guard, self.state, self.config, self.log)
+        self.followers = self.store.followed = Followers()
+        self.store.on_events = self.followers.publish
+        self.rows_written = 0
+        self.files_in_flight: set[str] = set()
+        # Held from the preview of a change until it is stored.
+        self.control = threading.Lock()
+        self._maintenance = threading.Lock()
+        shutil.rmtree(home.scratch, ignore_errors=True)
+        if daemon:  # or a node that restarts more often than the cadence would never sweep
+            with self.store.reading() as session:
+                for schema in catalog.expiring(session):
+                    self.state.wake(schema.id, self.guard.now_us())
+
+    def _open_store(self) -> Store:
+        return Store(self.home.store)
+
+    @contextlib.contextmanager
+    def maintenance(self) -> Iterator[None]:
+        """For a backup, a restore or a compaction, which have the scratch folder to themselves."""
+        if not self._maintenance.acquire(blocking=False):
+            raise Conflict(
+                "A backup, restore or compaction is already running.",
+                "Try again when it is done.",
+                code="busy",
+            )
+        try:
+            disk.make_private_folder(self.home.scratch)
+            yield
+        finally:
+            shutil.rmtree(self.home.scratch, ignore_errors=True)
+            self._maintenance.release()
+
+    def save(self) -> None:
+        with self.store.transaction(despite_stop=True) as session:
+            self.save_in(session)
+
+    def save_in(self, session: Session) -> None:
+        """Counters and trusted time."""
+        session.save_setting("clock", self.guard.read())
+        self.state.save(session)
+
+    def close(self) -> None:
+        self.store.interrupt()
+        try:
+            self.save()
+        except NodeError as error:
+            self.log.error("the counters were not saved: %s", error)
+        super().close()
+        for handler in self.log.handlers:
+            with contextlib.suppress(OSError):
+                handler.close()
