@@ -42,8 +42,7 @@ class Columns:
     def check_keys(self, fields: Collection[str], where: str) -> None:
         for key in self.missing_keys(fields):
             raise Invalid(
-                f"{where} has no {quoted(key)}, a key field of {self._schema.label}. "
-                f"It has {_listed(fields)}.",
+                f"{where} has no {quoted(key)}, a key field of {self._schema.label}. It has {_listed(fields)}.",
                 f"Name a column {quoted(key)}, or give every row one value with --set {key}=VALUE.",
             )
 

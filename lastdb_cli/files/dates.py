@@ -26,9 +26,7 @@ _FILLERS = (datetime(2000, 1, 1), datetime(2004, 3, 20))
 class TimeReader:
     def __init__(self, tz: str | None, time_format: str | None, dst: str | None) -> None:
         if dst is not None and dst not in _FOLDS:
-            raise Invalid(
-                f"{quoted(dst)} is not a side of a clock change.", "Use --dst before or --dst after."
-            )
+            raise Invalid(f"{quoted(dst)} is not a side of a clock change.", "Use --dst before or --dst after.")
         self._zone = None if tz is None else _find_zone(tz)
         self._format = None if time_format is None else _checked_format(time_format)
         self._fold = _FOLDS.get(dst or "")
@@ -75,9 +73,7 @@ class TimeReader:
                     return moment
             elif _MONTH_NAME.search(text) and (moment := _parse_in_full(text)):
                 return moment
-        raise ValueError(
-            f"{quoted(text)} is not a time with a day, month and four-digit year. {_FORMAT_HINT}"
-        )
+        raise ValueError(f"{quoted(text)} is not a time with a day, month and four-digit year. {_FORMAT_HINT}")
 
     def _to_iso(self, moment: datetime, text: str) -> str:
         if moment.tzinfo is None:

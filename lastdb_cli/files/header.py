@@ -69,9 +69,7 @@ def _candidates(
                 not columns.unknown(fields),
                 filled > 1 and (is_first or fit > 0.5),
             )
-            spaced = all(
-                text.count(delimiter + " ") >= len(names) - 1 > 0 for text in lines[line - 1 : last_line + 1]
-            )
+            spaced = all(text.count(delimiter + " ") >= len(names) - 1 > 0 for text in lines[line - 1 : last_line + 1])
             yield likeness, (fit, filled), Header(line, last_line, names, delimiter, spaced)
         line, widest_above = last_line + 1, max(widest_above, filled) if filled else 0
         is_first = is_first and not filled

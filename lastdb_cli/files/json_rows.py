@@ -95,6 +95,4 @@ def _malformed(name: str, line: int, start: int, error: json.JSONDecodeError) ->
         return TooLarge(f"{name}, line {line}: {TOO_LONG}", "Give an array of rows, or one row a line.")
     line += error.doc.count("\n", start, error.pos)
     cause = "the file ends too soon" if error.pos == len(error.doc) else error.msg
-    return Invalid(
-        f"{name}, line {line}: It is not valid JSON ({cause}).", "Mend it there, and run it again."
-    )
+    return Invalid(f"{name}, line {line}: It is not valid JSON ({cause}).", "Mend it there, and run it again.")

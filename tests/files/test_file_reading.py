@@ -359,9 +359,7 @@ def test_a_json_line_is_given_before_the_next_is_sent():
 
 def test_an_array_longer_than_a_block_keeps_its_rows_and_lines():
     rows = [{"id": str(number), "pad": "x" * 1000} for number in range(3000)]
-    assert list(numbered(json.dumps(rows, indent=1), KEYED)) == [
-        (2 + 4 * n, row) for n, row in enumerate(rows)
-    ]
+    assert list(numbered(json.dumps(rows, indent=1), KEYED)) == [(2 + 4 * n, row) for n, row in enumerate(rows)]
 
 
 @pytest.mark.parametrize(("start", "end"), [("id\na\n", "\nb\n"), ('{"id":"a"}\n\n', '\n{"id":"b"}')])
@@ -437,14 +435,10 @@ MORE_STAMPS = st.sampled_from([{}, {"_ttl": "last:3"}, {"_expires_at": "2030-01-
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)
-@given(
-    st.lists(st.tuples(st.dictionaries(TEXTS, VALUES, max_size=4), MORE_STAMPS), max_size=4), st.booleans()
-)
+@given(st.lists(st.tuples(st.dictionaries(TEXTS, VALUES, max_size=4), MORE_STAMPS), max_size=4), st.booleans())
 def test_an_export_reads_back_to_the_same_rows(stored, closed):
     rows = [fields | STAMPS | more for fields, more in stored]
     names = [name for fields, _ in stored for name in fields] if closed else []
     schema = make_schema("id", "at", {"n": "number"}, names, closed)
     # As JSON, because 1 == 1.0 == True.
-    assert json.dumps(read(exported(rows, schema), schema), sort_keys=True) == json.dumps(
-        rows, sort_keys=True
-    )
+    assert json.dumps(read(exported(rows, schema), schema), sort_keys=True) == json.dumps(rows, sort_keys=True)

@@ -27,9 +27,7 @@ def test_an_empty_file_has_no_settings(path):
     assert read_toml(path) == {}
 
 
-@pytest.mark.parametrize(
-    "data", [b"a = 1\nb =", b"a" * 2**20 + b' = 1\nb = "\xff"\n'], ids=["syntax", "bytes"]
-)
+@pytest.mark.parametrize("data", [b"a = 1\nb =", b"a" * 2**20 + b' = 1\nb = "\xff"\n'], ids=["syntax", "bytes"])
 def test_a_fault_names_the_file_and_line(path, data):
     path.write_bytes(data)
     with pytest.raises(Invalid, match=r"config\.toml.*line 2"):

@@ -1,0 +1,3 @@
+from lastdb_cli.main import main
+
+main()

@@ -1,0 +1,70 @@
+"""lastdb chunk"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from msgspec import structs
+
+from lastdb_cli import loading, output
+from lastdb_cli.files.reading import ReadOptions
+from lastdb_cli.invocation import connect
+from lastdb_cli.options import HashOption, JsonOption, SchemaOption, SinceOption, UntilOption, examples, group
+from node.wire.base import Fields
+from node.wire.rows import Rejection
+from node.wire.schemas import KeyFields
+
+app = group(
+    "chunk", "Store and read raw samples in compressed chunks.", "lastdb chunk put --schema Raw --hash web1 samples.csv"
+)
+
+_PAGE_SAMPLES = 2000
+
+
+@app.command(epilog=examples("lastdb chunk put --schema Raw --hash web1 samples.csv"))
+def put(
+    schema: SchemaOption,
+    files: loading.FilesArgument,
+    hash: HashOption = None,
+    tz: loading.TzOption = None,
+    time_format: loading.TimeFormatOption = None,
+    dst: loading.DstOption = None,
+    decimal: loading.DecimalOption = None,
+    encoding: loading.EncodingOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Store samples as chunks of at most an hour, each under one manifest row that carries its lifetime.
+
+    Each sample needs the schema's time field. Putting the same file again stores nothing new.
+    """
+    client = connect()
+    info = client.schema(schema)
+    client.put_samples(info.label, hash, [])  # refuses a wrong schema or --hash before any file is read
+    totals = dict.fromkeys(("samples", "chunks", "bytes", "unchanged", "already_expired"), 0)
+
+    def send(samples: list[Any]) -> list[Rejection]:
+        reply = client.put_samples(info.label, hash, samples)
+        totals.update({name: count + getattr(reply, name) for name, count in totals.items()})
+        return reply.rejections
+
+    # --hash names the partition, so the file needs no column for it.
+    unpartitioned = structs.replace(info, schema_type="Range", key=KeyFields(range_field=info.key.range_field))
+    loader = loading.Loader(unpartitioned, ReadOptions({}, tz, time_format, dst, decimal, encoding), send)
+    loader.load(files)
+    loader.report(totals)
+
+
+@app.command(epilog=examples("lastdb chunk get --schema Raw --hash web1 --since 2h"))
+def get(
+    schema: SchemaOption,
+    hash: HashOption = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print the samples of a time range as JSON Lines, in time order. Checksums are verified."""
+    client = connect()
+    client.schema(schema)
+    samples = client.samples(schema, hash, since=since, until=until)
+    pages: Iterator[list[Fields]] = iter(lambda: list(islice(samples, _PAGE_SAMPLES)), [])
+    output.rows("samples", pages, client.user_hash)

@@ -1,0 +1,138 @@
+"""lastdb node"""
+
+import os
+import plistlib
+import shlex
+import subprocess
+import sys
+import time
+from typing import Annotated, Literal
+
+import msgspec
+import typer
+
+from lastdb_cli import invocation, kill_switch, output
+from lastdb_cli.options import JsonOption, examples, group
+from node import environment
+from node.client import Client
+from node.errors import Conflict, Invalid, NodeError, Unavailable
+from node.home import Home
+from node.wire import routes
+from node.wire.base import Nothing
+from node.wire.status import NodeInfo
+
+app = group("node", "Run the node: the daemon that serves the home and sweeps it.", "lastdb node start")
+
+
+def _run_line(home: Home) -> list[str]:
+    # -P: a folder named `node` in the working directory must not be imported.
+    return [sys.executable, "-P", "-m", "lastdb_cli", "--data-dir", str(home.path), "node", "run"]
+
+
+@app.command(epilog=examples("lastdb node run", "LASTDB_TTL_SWEEP=0 lastdbd --data-dir /srv/lastdb"))
+def run(as_json: JsonOption = False) -> None:
+    """Run the node in the foreground, until SIGTERM or Ctrl-C.
+
+    `lastdbd` is the same command; give it --data-dir DIR to choose the home.
+    """
+    from node import daemon
+
+    daemon.run(invocation.connect().home)
+
+
+@app.command(epilog=examples("lastdb node start"))
+def start(as_json: JsonOption = False) -> None:
+    """Start the node in the background, and return once it answers."""
+    client = invocation.connect()
+    environment.sweep_enabled()
+    running = client.daemon()
+    info = running or _spawn(client)
+    kill_switch.require_obeyed(daemon_sweeps=info.sweep_enabled)
+    if not info.sweep_enabled:
+        output.note(f"The kill switch {environment.KILL_SWITCH}=0 is set for this node, so it erases nothing.")
+    if not invocation.current.as_json:
+        output.note(f"The node is {'already ' * bool(running)}running as process {info.pid}. For apps to find it:")
+    output.show(info, lambda _: [f"export LASTDB_HOME={shlex.quote(str(client.home.path))}"])
+
+
+def _spawn(client: Client) -> NodeInfo:
+    child = subprocess.Popen(
+        [*_run_line(client.home), "--json"],
+        cwd="/",
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    while (exited := child.poll() is not None, info := client.daemon()) == (False, None):
+        time.sleep(0.01)
+    if info:
+        if not exited and info.pid != child.pid:  # another start won; this child must not take over later
+            child.terminate()
+        return info
+    if said := child.communicate()[0]:
+        raise NodeError.from_document(
+            Invalid.status if child.returncode == 2 else Conflict.status, msgspec.json.decode(said)
+        )
+    raise Unavailable(f"The node exited with status {child.returncode} as it started.", "lastdb node run")
+
+
+@app.command(epilog=examples("lastdb node stop"))
+def stop(as_json: JsonOption = False) -> None:
+    """Stop the node, and return once it has let go of the home."""
+    client = invocation.connect()
+    info = client.call(routes.STOP, Nothing())
+
+    def replaced() -> bool:
+        return (now := client.daemon()) is not None and now.pid != info.pid
+
+    if info.running and (lock := client.home.wait_for_lock(replaced)):
+        lock.close()
+    document = {"ok": True, "user_hash": info.user_hash, "stopped": info.running}
+    output.show(document, lambda _: ["The node has stopped." if info.running else "The node was not running."])
+
+
+@app.command(
+    epilog=examples(
+        "lastdb node service > ~/.config/systemd/user/lastdb.service",
+        "lastdb node service --kind launchd > ~/Library/LaunchAgents/lastdb.plist",
+    )
+)
+def service(
+    kind: Annotated[
+        Literal["systemd", "launchd"] | None, typer.Option(help="The service manager. Default: this system's.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print a systemd user unit or a launchd plist that runs the node for this home.
+
+    The LASTDB_TTL_SWEEP and LASTDB_SELF_CHECK_SECS of this shell are carried into it.
+    """
+    line = _run_line(invocation.connect().home)
+    if not all(word.isprintable() for word in line):
+        raise Invalid("A service file cannot hold the control characters in this home's path.", "Rename it.")
+    environment.sweep_enabled()  # each refuses a bad value
+    environment.tick_secs()
+    variables = {
+        name: os.environ[name].strip() for name in (environment.KILL_SWITCH, environment.TICK) if name in os.environ
+    }
+    launchd = kind == "launchd" or (kind is None and sys.platform == "darwin")
+    text = _launchd(line, variables) if launchd else _systemd(line, variables)
+    output.show({"ok": True, "service": text}, lambda _: text.expandtabs(2).splitlines())
+
+
+def _systemd(line: list[str], variables: dict[str, str]) -> str:
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"})
+    settings = "".join(f"Environment={name}={value}\n" for name, value in variables.items())
+    start = " ".join(f'"{word.translate(escapes)}"' for word in line)
+    return (
+        "# Save as ~/.config/systemd/user/lastdb.service, then: systemctl --user enable --now lastdb\n"
+        "[Unit]\nDescription=lastdb node\n\n"
+        f"[Service]\nExecStart={start}\n{settings}Restart=on-failure\nRestartSec=5\n\n"
+        "[Install]\nWantedBy=default.target\n"
+    )
+
+
+def _launchd(line: list[str], variables: dict[str, str]) -> str:
+    agent = {"Label": "lastdb", "ProgramArguments": line, "EnvironmentVariables": variables}
+    return plistlib.dumps(agent | {"RunAtLoad": True, "KeepAlive": {"SuccessfulExit": False}}).decode()

@@ -1,0 +1,164 @@
+"""lastdb schema-retention: set, get, clear, list and accept"""
+
+from typing import Annotated
+
+import typer
+from msgspec import structs
+
+from lastdb_cli import confirming, output, policy_text
+from lastdb_cli.commands import control, policy_files
+from lastdb_cli.invocation import connect
+from lastdb_cli.options import DryRunOption, JsonOption, SchemaOption, YesOption, examples, group
+from lastdb_cli.render import policies
+from node.errors import Invalid, quoted
+from node.units import counted
+from node.wire import routes
+from node.wire.base import Nothing
+from node.wire.retention import Policies, PolicyView, Retention
+
+app = group(
+    "schema-retention",
+    "Give rows a lifetime, and control their erasure.",
+    "lastdb schema-retention set --schema Cpu --ttl 30d",
+)
+app.add_typer(control.app)
+app.add_typer(policy_files.app)
+
+
+def _partition_lifetimes(assignments: list[str]) -> dict[str, str]:
+    for assignment in assignments:
+        if "=" not in assignment:
+            raise Invalid(f"--hash-ttl {quoted(assignment)} is not PARTITION=DURATION.", "Write it like web1=7d.")
+    return dict(assignment.rsplit("=", 1) for assignment in assignments)
+
+
+@app.command(
+    "set",
+    epilog=examples(
+        "lastdb schema-retention set --schema Cpu --ttl 30d",
+        "lastdb schema-retention set --schema Cpu --hash-ttl web1=7d --keep-last 10000 --dry-run",
+        "lastdb schema-retention set --schema Session --expires-field expires --grace 5m",
+    ),
+)
+def set_policy(
+    schema: SchemaOption,
+    ttl: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="The lifetime: 90s, 15m, 12h, 30d, 2w, 1y.")
+    ] = None,
+    hash: Annotated[
+        list[str] | None, typer.Option("--hash", metavar="P", help="Cover only these partitions; repeatable.")
+    ] = None,
+    all_partitions: Annotated[bool, typer.Option("--all-partitions", help="Remove the --hash list.")] = False,
+    age_from: Annotated[
+        str | None, typer.Option(metavar="key|written|field:F", help="Where a row's age counts from.")
+    ] = None,
+    keep_last: Annotated[
+        int | None, typer.Option(metavar="N", help="Keep the newest N rows of each partition.")
+    ] = None,
+    max_bytes: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Erase the oldest rows until the rest fit.")
+    ] = None,
+    expires_field: Annotated[
+        str | None, typer.Option(metavar="F", help="A row expires at the time in field F.")
+    ] = None,
+    grace: Annotated[str | None, typer.Option(metavar="DURATION", help="Erase this long after expiry.")] = None,
+    hash_ttl: Annotated[
+        list[str] | None, typer.Option(metavar="P=DURATION", help="One partition's lifetime; repeatable.")
+    ] = None,
+    schedule: Annotated[
+        str | None, typer.Option(metavar="WHEN", help='When to sweep: 10m, @daily or "0 3 * * *" (UTC).')
+    ] = None,
+    delete_rate: Annotated[int | None, typer.Option(metavar="N", help="Erase at most N rows a second.")] = None,
+    batch_size: Annotated[int | None, typer.Option(metavar="1..64", help="Keys in a batch.")] = None,
+    dry_run: DryRunOption = False,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Set a schema's policy. It changes the settings that it names and keeps the others.
+
+    A row goes when any one setting says so. On a terminal, a change that would take a live row asks first.
+    Elsewhere it needs --yes if it would take more than half of the rows that it covers.
+    """
+    written = policy_text.Written(
+        ttl=ttl,
+        hash=hash or None,
+        age_from=age_from,
+        keep_last=keep_last,
+        max_bytes=max_bytes,
+        expires_field=expires_field,
+        grace=grace,
+        hash_ttl=_partition_lifetimes(hash_ttl or []),
+        schedule=schedule,
+        delete_rate=delete_rate,
+        batch_size=batch_size,
+    )
+    settings = structs.asdict(policy_text.to_settings(written))
+    _change(Retention(action="set", schema=schema, all_partitions=all_partitions, dry_run=dry_run, **settings), yes)
+
+
+def _change(request: Retention, yes: bool) -> None:
+    output.show(confirming.call(routes.RETENTION, request, yes=yes), policies.changed)
+
+
+@app.command(epilog=examples("lastdb schema-retention get --schema Cpu"))
+def get(schema: SchemaOption, as_json: JsonOption = False) -> None:
+    """Show a schema's policy, pins and proposal, or `unset`."""
+    output.show(connect().get_retention(schema), policies.changed)
+
+
+@app.command(
+    epilog=examples(
+        "lastdb schema-retention clear --schema Cpu", "lastdb schema-retention clear --schema Cpu --only grace"
+    )
+)
+def clear(
+    schema: SchemaOption,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="SETTING", help="Remove only this, such as grace or hash-ttl:P.")
+    ] = None,
+    dry_run: DryRunOption = False,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Remove a schema's policy. Expired rows that are not yet erased come back; pins stay."""
+    _change(Retention(action="clear", schema=schema, only=only or [], dry_run=dry_run), yes)
+
+
+@app.command(epilog=examples("lastdb schema-retention accept --schema jobs/Run"))
+def accept(
+    schema: SchemaOption, dry_run: DryRunOption = False, yes: YesOption = False, as_json: JsonOption = False
+) -> None:
+    """Adopt the lifetime that the schema's app proposed."""
+    _change(Retention(action="accept", schema=schema, dry_run=dry_run), yes)
+
+
+@app.command("list", epilog=examples("lastdb schema-retention list"))
+def list_policies(as_json: JsonOption = False) -> None:
+    """List every policy, proposal, pause and pin."""
+
+    def row(view: PolicyView) -> tuple[str, ...]:
+        policy = view.retention_policy
+        notes = (
+            view.error and "unreadable",
+            view.paused and "paused",
+            view.pin_count and counted(view.pin_count, "pin"),
+            view.proposal and f"proposed: {policies.lifetime(view.proposal)}",
+        )
+        covers = (
+            "-"
+            if not policy
+            else counted(len(policy.hash_partitions), "partition")
+            if policy.hash_partitions
+            else "all"
+        )
+        age_from = (policy and policy.age_from) or "-"
+        return view.schema, policies.lifetime(policy), age_from, covers, ", ".join(note for note in notes if note)
+
+    def render(reply: Policies) -> None:
+        if reply.policies:
+            output.table(("SCHEMA", "LIFETIME", "AGE FROM", "COVERS", "NOTES"), map(row, reply.policies))
+        else:
+            output.note("No policies. Try: lastdb schema-retention set --schema NAME --ttl 30d")
+        output.note(*["The whole node is paused."] * reply.node_paused)
+
+    output.show(connect().call(routes.POLICIES, Nothing()), render)

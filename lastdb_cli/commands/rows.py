@@ -1,0 +1,166 @@
+"""lastdb put, get, query, delete and follow"""
+
+import sys
+from collections.abc import Iterator
+from itertools import chain
+from typing import Annotated
+
+import msgspec
+import typer
+
+from lastdb_cli import invocation, output
+from lastdb_cli.invocation import connect
+from lastdb_cli.options import (
+    HashOption,
+    IncludeExpiredOption,
+    JsonOption,
+    RangeOption,
+    SchemaOption,
+    SinceOption,
+    UntilOption,
+    examples,
+    group,
+)
+from lastdb_cli.render.keys import key_words
+from node.errors import Invalid, NotRunning, Unavailable
+from node.units import counted
+from node.wire import routes
+from node.wire import rows as wire
+from node.wire.base import Fields, Key
+
+app = group()
+
+_TERMINAL_ROWS = 100
+
+
+@app.command(
+    epilog=examples(
+        """lastdb put --schema Cpu '{"host": "web1", "load": 0.4}'""",
+        """lastdb put --schema Session --ttl 15m '{"id": "a1"}'""",
+        "tail -f samples.jsonl | lastdb put --schema Cpu",
+    )
+)
+def put(
+    schema: SchemaOption,
+    row: Annotated[
+        str | None, typer.Argument(metavar="[JSON]", help="One object. Without it: JSON Lines on stdin.")
+    ] = None,
+    ttl: Annotated[
+        str | None,
+        typer.Option(metavar="LIFETIME", help="The row's own: forever, ephemeral, time:MS, last:N or a duration."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a row, replacing the one with its key. In a time series, a row with no time gets the present."""
+    verb = "Announced" if ttl == "ephemeral" else "Stored"
+    if row is None or row == "-":
+        from lastdb_cli.streaming import put_lines
+
+        output.show(put_lines(schema, ttl), lambda reply: [f"{verb} {counted(reply.count, 'row')}."])
+        return
+    try:
+        fields = msgspec.json.decode(row, type=Fields)
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"The row is not a JSON object: {error}.", """Quote it like '{"id": "a"}'.""") from None
+    reply = connect().call(routes.MUTATE, wire.Mutation(schema, "put", fields, ttl=ttl))
+    output.show(reply, lambda reply: [f"{verb} {key_words(reply.key) or 'the row'}."])
+    if reply.expired:
+        output.note("It is already past its lifetime, so it is hidden and will be erased.")
+
+
+@app.command(epilog=examples("lastdb get --schema Cpu --hash web1 --range 2024-03-01T12:00:00Z"))
+def get(
+    schema: SchemaOption,
+    hash: HashOption = None,
+    range: RangeOption = None,
+    include_expired: IncludeExpiredOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Print one row's fields as JSON. Exits 1 when it is absent or expired."""
+    reply = connect().call(routes.GET, wire.Get(schema, Key(hash, range), include_expired))
+    output.show(reply, lambda reply: output.json_lines([reply.fields]))
+
+
+@app.command(epilog=examples("lastdb query --schema Cpu --hash web1 --since 1h", "lastdb query --schema Cpu --count"))
+def query(
+    schema: SchemaOption,
+    hash: HashOption = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    limit: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="At most N rows; 0 is all. Default: 100 on a terminal.")
+    ] = None,
+    desc: Annotated[bool, typer.Option("--desc", help="Greatest key first.")] = False,
+    count: Annotated[bool, typer.Option("--count", help="Print only the number of rows.")] = False,
+    include_expired: IncludeExpiredOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Print rows in key order: a table on a terminal, JSON Lines in a pipe.
+
+    --since and --until go by the time in the key of a series, and otherwise by the last write.
+    """
+    as_table = sys.stdout.isatty() and not invocation.current.as_json
+    request = wire.Query(
+        schema,
+        filter=wire.Filter(hash_key=hash),
+        limit=0 if count else _TERMINAL_ROWS if limit is None and as_table else limit or None,
+        sort_order="desc" if desc else "asc",
+        since=since,
+        until=until,
+        include_expired=include_expired,
+    )
+    pages = connect().pages(request)
+    first = next(pages)
+    if count:
+        output.show(first, lambda page: [str(page.total_count)])
+    elif invocation.current.as_json:
+        _one_document(first, pages)
+    elif as_table:
+        _table([result.fields for page in chain([first], pages) for result in page.results], first.total_count or 0)
+    else:
+        for page in chain([first], pages):
+            output.json_lines([result.fields for result in page.results])
+    output.note_hidden(first.hidden_expired)
+
+
+def _one_document(whole: wire.Page, later: Iterator[wire.Page]) -> None:
+    def results() -> Iterator[list[wire.Result]]:
+        yield whole.results
+        for page in later:
+            whole.returned_count += page.returned_count
+            whole.has_more, whole.next_cursor = page.has_more, page.next_cursor
+            yield page.results
+
+    output.stream_document(["results"], results(), lambda: whole)
+
+
+def _table(rows: list[Fields], total: int) -> None:
+    def cell(row: Fields, name: str) -> str:
+        return row.get(name, "") if isinstance(row.get(name, ""), str) else output.compact_json(row[name])
+
+    if names := list(dict.fromkeys(chain.from_iterable(rows))):
+        output.table(names, ([cell(row, name) for name in names] for row in rows))
+    output.note(counted(total, "row") if len(rows) >= total else f"{len(rows)} of {total} rows; --limit 0 shows all.")
+
+
+@app.command(epilog=examples("lastdb delete --schema Session --hash a1"))
+def delete(
+    schema: SchemaOption, hash: HashOption = None, range: RangeOption = None, as_json: JsonOption = False
+) -> None:
+    """Erase one row, by its whole key. An absent row is no error."""
+    reply = connect().call(routes.MUTATE, wire.Mutation(schema, "delete", key_value=Key(hash, range)))
+    output.show(reply, lambda reply: ["Deleted 1 row." if reply.existed else "There was no such row."])
+
+
+@app.command(epilog=examples("lastdb follow --schema Cpu --hash web1"))
+def follow(schema: SchemaOption, hash: HashOption = None, as_json: JsonOption = False) -> None:
+    """Print each write, and erasures as counts, as JSON Lines. Needs a running node."""
+    events = connect().follow(schema, hash)
+    output.note(f"Following {schema}. Ctrl-C ends it.")
+    for event in events:
+        output.json_lines([event])
+        if event["event"] == "dropped":
+            raise Unavailable(event["message"], "Read faster, or narrow it with --hash.", code="fell_behind")
+    if not connect().daemon():
+        raise NotRunning
+    raise Unavailable(f"{schema} was dropped or replaced.", "lastdb schema list")

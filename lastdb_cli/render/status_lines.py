@@ -1,0 +1,37 @@
+"""Status as plain lines, for pipes and scripts."""
+
+from collections.abc import Iterator
+
+from lastdb_cli.output import compact_json
+from node.wire.status import PolicyStatus, Status
+
+
+def _pairs(**values: object) -> str:
+    return " ".join(f"{name}={compact_json(value)}" for name, value in values.items())
+
+
+def backlog(policy: PolicyStatus) -> str:
+    return f"{policy.backlog}{'+' * policy.backlog_more}"
+
+
+def _policy_line(schema: str, policy: PolicyStatus) -> str:
+    always = ("ttl_seconds", "rows_reaped", "batches", "exclusive_hold_us", "max_hold_us", "lag_secs")
+    when_set = ("reason", "failures", "rows_undated", "rows_far_ahead", "pins", "last_error")
+    values = {name: getattr(policy, name) for name in always}
+    extra = {name: value for name in when_set if (value := getattr(policy, name))}
+    line = f"  {schema}: state={policy.state} {_pairs(**values)}"
+    return f"{line}{f' backlog={backlog(policy)}' * bool(policy.backlog)} {_pairs(**extra)}".rstrip()
+
+
+def lines(status: Status) -> Iterator[str]:
+    retention = status.local_retention
+    if not status.running:
+        yield f"The node is not running, so nothing is being erased. This is what {status.home} holds."
+    names = ("passes", "rows_reaped", "failures", "settled", "in_flight", "skipped_backup")
+    counters = {name: getattr(retention, name) for name in names}
+    yield f"Local retention: {_pairs(enabled=retention.enabled, policies=len(retention.policies), **counters)}"
+    yield from (_policy_line(schema, policy) for schema, policy in retention.policies.items())
+    if retention.proposals:
+        from lastdb_cli.render.policies import proposal
+
+        yield from (f"Proposal for {s}: {proposal(s, each)}" for s, each in retention.proposals.items())

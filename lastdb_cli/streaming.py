@@ -1,0 +1,84 @@
+"""`lastdb put` from standard input: rows are written as they arrive, together when they arrive together."""
+
+import os
+import queue
+import sys
+import threading
+from collections.abc import Iterator
+
+import msgspec
+
+from lastdb_cli import invocation, output
+from lastdb_cli.files.reading import BadLine, read_json_lines
+from node import limits
+from node.errors import Invalid, NodeError
+from node.wire import routes
+from node.wire.base import Fields
+from node.wire.rows import BatchMutated, Mutation, MutationBatch
+
+_LULL_SECS = 0.05
+_BATCH_BYTES = 4 * 1024 * 1024
+_READ_AHEAD_ROWS = 16
+
+_Item = tuple[int, Fields | BadLine] | Exception | None
+
+
+def _read(lines: "queue.Queue[_Item]") -> None:
+    try:
+        # Its own file object: Python cannot exit while a thread is blocked in the shared one.
+        with os.fdopen(sys.stdin.fileno(), "rb", closefd=False) as source:
+            for line in read_json_lines(source):
+                lines.put(line)
+        lines.put(None)
+    except Exception as error:
+        lines.put(error)
+
+
+def _bursts() -> Iterator[list[tuple[int, Fields]]]:
+    lines: queue.Queue[_Item] = queue.Queue(_READ_AHEAD_ROWS)
+    threading.Thread(target=_read, args=(lines,), daemon=True).start()
+    burst: list[tuple[int, Fields]] = []
+    size = 0
+    while True:
+        try:
+            if (item := lines.get(timeout=_LULL_SECS if burst else None)) is None:
+                yield burst
+                return
+            if isinstance(item, Exception):
+                raise item
+            number, row = item
+            if isinstance(row, BadLine):
+                raise Invalid(f"Line {number}: {row.message}", "Give one JSON object a line.")
+            burst.append((number, row))
+            size += len(msgspec.json.encode(row))
+            if len(burst) < limits.BATCH_ROWS and size < _BATCH_BYTES:
+                continue
+        except queue.Empty:
+            pass
+        yield burst
+        burst, size = [], 0
+
+
+def put_lines(schema: str, ttl: str | None) -> BatchMutated:
+    """A bad line stops it. Nothing that arrived together with that line is written."""
+    client = invocation.connect()
+    client.schema(schema)
+    if sys.stdin.isatty():
+        output.note("Reading one JSON object a line; Ctrl-D ends it.")
+    total, last_line = BatchMutated([], 0), 0
+    try:
+        for burst in _bursts():
+            try:
+                reply = client.call(
+                    routes.MUTATE_BATCH, MutationBatch([Mutation(schema, "put", row) for _, row in burst], ttl)
+                )
+            except NodeError as error:
+                if "index" in error.details:
+                    error.message = f"Line {burst[error.details['index']][0]}: {error.details['cause']}"
+                raise
+            total.count, total.user_hash = total.count + reply.count, reply.user_hash
+            last_line = burst[-1][0] if burst else last_line
+    except NodeError as error:
+        error.message += f" The rows through line {last_line} were stored." if last_line else " No row was stored."
+        raise
+    return total
