@@ -50,7 +50,7 @@ def _summary(command: Any) -> str:
     return str(inspect.cleandoc(command.help).split("\n\n")[0].replace("\n", " "))
 
 
-def _children(command: Any) -> dict[str, Any]:
+def children(command: Any) -> dict[str, Any]:
     context = typer.Context(command)
     names = command.list_commands(context) if hasattr(command, "list_commands") else ()
     return {name: command.get_command(context, name) for name in names}
@@ -71,7 +71,7 @@ def _page(name: str, path: str, command: Any, parts: dict[str, Any], see_also: l
     lines += [".SH NAME", f"{_roff(name)} \\- {_roff(_summary(command))}", ".SH SYNOPSIS", _usage(path, command)]
     lines += [".SH DESCRIPTION", *_description(command)]
     if name == "lastdb":
-        lines += [".SH COMMANDS", *_items({part: _summary(child) for part, child in _children(command).items()})]
+        lines += [".SH COMMANDS", *_items({part: _summary(child) for part, child in children(command).items()})]
     elif parts:
         lines.append(".SH COMMANDS")
         for part, child in parts.items():
@@ -86,12 +86,12 @@ def _page(name: str, path: str, command: Any, parts: dict[str, Any], see_also: l
 
 def pages() -> dict[str, str]:
     root = typer.main.get_command(app)
-    commands = _children(root)
+    commands = children(root)
     made = {
-        f"lastdb-{name}": _page(f"lastdb-{name}", f"lastdb {name}", command, _children(command), ["lastdb"])
+        f"lastdb-{name}": _page(f"lastdb-{name}", f"lastdb {name}", command, children(command), ["lastdb"])
         for name, command in commands.items()
     }
-    made["lastdbd"] = _page("lastdbd", "lastdbd", _children(commands["node"])["run"], {}, ["lastdb", "lastdb-node"])
+    made["lastdbd"] = _page("lastdbd", "lastdbd", children(commands["node"])["run"], {}, ["lastdb", "lastdb-node"])
     made["lastdb"] = _page("lastdb", "lastdb", root, {}, list(made))
     return {f"{name}.1": text for name, text in made.items()}
 

@@ -113,4 +113,5 @@ class Rules:
 
 
 def in_classes(column: str, classes: Iterable[int]) -> str:
-    return f"{column} IN ({', '.join(map(str, classes))})"
+    # SQLite folds an empty list into the WHERE clause, and then finds no use for a named index.
+    return f"{column} IN ({', '.join(map(str, classes)) or 'NULL'})"

@@ -1,0 +1,89 @@
+import json
+
+import pytest
+from harness import DAY, START_SECS, json_lines
+
+
+def load(node, text, *options, code=0, schema="Series"):
+    return json.loads(node.cli("import", "--schema", schema, "-", "--json", *options, input=text, code=code).stdout)
+
+
+def counts(report):
+    return {name: count for name, count in report.items() if type(count) is int and count}
+
+
+def test_different_rows_with_one_time_are_all_kept_and_a_repeat_changes_nothing(node):
+    node.series()
+    text = "time,value\n" + "".join(f"2014-03-09 03:00:00,{value}\n" for value in (1, 2, 2, 3, 1))
+    assert counts(load(node, text, "--set", "host=a")) == {"imported": 3, "unchanged": 2}
+    assert counts(load(node, text, "--set", "host=a")) == {"unchanged": 5}
+    assert sorted(row["value"] for row in node.query("Series")) == ["1", "2", "3"]
+
+
+def test_replace_overwrites_a_row_with_the_same_time(node):
+    node.series(ages=[0], value=1)
+    row = json.dumps({"host": "a", "time": START_SECS, "value": 2})
+    assert counts(load(node, row, "--replace")) == {"replaced": 1}
+    assert [row["value"] for row in node.query("Series")] == [2]
+
+
+def test_rows_past_their_lifetime_are_reported_and_not_lost_to_each_other(node):
+    node.series()
+    node.set_retention("Series", "5d")
+    ages = [0, 1, 2, 3, 4, 5, 6, 7, 8, 8]
+    text = "host,time,n\n" + "".join(f"a,{START_SECS - age * DAY},{n}\n" for n, age in enumerate(ages))
+    assert counts(load(node, text)) == {"imported": 10, "already_expired": 4}
+    assert counts(load(node, text)) == {"unchanged": 10, "already_expired": 4}
+    assert (node.count("Series"), node.stored()) == (6, 10)
+
+
+def test_good_rows_are_stored_and_each_bad_line_is_named(node, tmp_path):
+    node.series()
+    (path := tmp_path / "in.csv").write_text("host,time\na,1700000000\nb,20140214\n,1700000000\nc,1700000001\n")
+    result = node.cli("import", "--schema", "Series", path, code=1)
+    assert "imported=2 unchanged=0 replaced=0 rejected=2" in result.stdout
+    assert "in.csv, line 3" in result.stderr
+    assert "in.csv, line 4" in result.stderr
+
+
+def test_a_missing_file_stops_the_import_before_any_row(node, tmp_path):
+    node.series()
+    (path := tmp_path / "in.csv").write_text("host,time\na,1700000000\n")
+    assert "No such file" in node.cli("import", "--schema", "Series", path, tmp_path / "absent", code=1).stderr
+    assert node.stored() == 0
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+def test_a_round_trip_keeps_every_key_age_and_value(node, spare_node, clock, format):
+    node.series(ages=[5, 6], formula="=1+1", number=1.5, nothing=None)
+    load(node, json.dumps({"host": "a", "time": START_SECS - 5, "twin": True}))
+    node.put("Series", {"host": "b"}, ttl="1h")
+    node.put("Series", {"host": "c"}, ttl="last:3")
+    clock.advance(100)
+    spare_node.series()
+    text = node.cli("export", "--schema", "Series", "--format", format).stdout_bytes
+    assert counts(load(spare_node, text)) == {"imported": 5}
+    assert counts(load(spare_node, text)) == {"unchanged": 5}
+    exports = [json_lines(each.cli("export", "--schema", "Series").stdout) for each in (node, spare_node)]
+    assert exports[0] == exports[1]
+
+
+def test_an_old_export_does_not_overwrite_a_newer_row_unasked(node, clock):
+    node.create_schema("S", hash_field="id")
+    node.put("S", {"id": "a", "v": 1})
+    old = node.cli("export", "--schema", "S").stdout
+    clock.advance(100)
+    node.put("S", {"id": "a", "v": 2})
+    assert "written later" in load(node, old, schema="S", code=1)["rejections"][0]["message"]
+    assert node.get("S", "a")["v"] == 2
+    load(node, old, "--replace", schema="S")
+    assert node.get("S", "a")["v"] == 1
+
+
+def test_export_says_when_it_leaves_out_expired_rows(node):
+    node.series(ages=[1, 2, 100])
+    node.set_retention("Series", "1m")
+    result = node.cli("export", "--schema", "Series", "--json")
+    assert len(json.loads(result.stdout)["rows"]) == 2
+    assert "1 expired row hidden" in result.stderr
+    assert len(node.cli("export", "--schema", "Series", "--include-expired").stdout.splitlines()) == 3

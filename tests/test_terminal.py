@@ -1,0 +1,90 @@
+"""What differs on a terminal, and what a shell or a service manager needs."""
+
+import os
+import plistlib
+import pty
+import re
+import time
+
+import pytest
+import typer
+from harness import ROOT
+
+from lastdb_cli import manual
+from lastdb_cli.main import app
+from node import __version__
+
+
+def on_terminal(real, *arguments, typed=b"", env=None):
+    ours, theirs = pty.openpty()
+    process = real.spawn(*arguments, stdin=theirs, stdout=theirs, stderr=theirs, env={"TERM": "xterm"} | (env or {}))
+    os.close(theirs)
+    os.write(ours, typed)
+    shown = b""
+    with open(ours, "rb", buffering=0) as terminal:
+        try:
+            while data := terminal.read(65536):
+                shown += data
+        except OSError:  # how Linux reports the end
+            pass
+    return process.wait(), shown.decode()
+
+
+@pytest.mark.parametrize(("answer", "code", "left"), [(b"n\n", 1, 3), (b"\x04", 1, 3), (b"y\n", 0, 2)])
+def test_a_change_that_takes_any_live_row_asks(real, answer, code, left):
+    real.client.create_schema("S", time_field="time")
+    real.client.put_many("S", [{"time": int(time.time()) - age} for age in (1, 2, 10**6)])
+    status, shown = on_terminal(real, "schema-retention", "set", "--schema", "S", "--ttl", "1d", typed=answer)
+    assert "1 of the 3 rows" in shown
+    assert (status, real.client.count("S")) == (code, left)
+
+
+@pytest.mark.parametrize("command", [["query"], ["export"], ["export", "--format", "csv"], ["get", "--hash", "a"]])
+def test_stored_text_never_acts_on_the_terminal(real, command):
+    real.client.create_schema("S", hash_field="id")
+    real.client.put("S", {"id": "a", "text": "[red]x\x1b]0;t\x07\x9b2J"})
+    _, shown = on_terminal(real, *command, "--schema", "S")
+    assert "[red]x\\u001b]0;t\\u0007\\u009b2J" in shown
+
+
+def test_status_is_a_dashboard_that_obeys_no_color(real):
+    colour = re.compile(r"\x1b\[[0-9;]*3[0-7]m")
+    assert colour.search(on_terminal(real, "status", env={"NO_COLOR": ""})[1])
+    code, shown = on_terminal(real, "status", env={"NO_COLOR": "1"})
+    assert (code, colour.search(shown)) == (3, None)
+    assert "Backup" in shown
+
+
+def test_completion_offers_schema_names(real):
+    real.client.create_schema("Metrics")
+    words = {"_LASTDB_COMPLETE": "complete_bash", "COMP_WORDS": "lastdb query --schema Me", "COMP_CWORD": "3"}
+    assert real.run(env=words).stdout == "Metrics\n"
+
+
+def test_the_service_files_run_the_node_of_this_home(real):
+    switch = {"LASTDB_TTL_SWEEP": "0"}
+    unit = real.run("node", "service", "--kind", "systemd", env=switch).stdout
+    assert f'"--data-dir" "{real.home.path}" "node" "run"\nEnvironment=LASTDB_TTL_SWEEP=0\n' in unit
+    agent = plistlib.loads(real.run("node", "service", "--kind", "launchd").stdout.encode())
+    assert agent["ProgramArguments"][-4:] == ["--data-dir", str(real.home.path), "node", "run"]
+
+
+def test_version(real):
+    assert real.run("--version").stdout == f"lastdb {__version__}\n"
+
+
+def test_every_command_has_help_examples_and_json():
+    def check(command):
+        assert command.help
+        assert "lastdb" in command.epilog
+        assert all(param.help for param in command.params), command.name
+        if children := manual.children(command):
+            return sum(map(check, children.values()))
+        assert any("--json" in param.opts for param in command.params), command.name
+        return 1
+
+    assert check(typer.main.get_command(app)) > 35
+
+
+def test_the_man_pages_are_fresh():
+    assert {path.name: path.read_text() for path in (ROOT / "man").iterdir()} == manual.pages(), "run `make man`"
