@@ -1,0 +1,1 @@
+"""lastdb beside its peers, on the same seeded data. Run `make bench`."""
