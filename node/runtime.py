@@ -45,6 +45,7 @@ class View:
         with self.store.reading() as session:
             self.user_hash = (session.setting("user_hash", str) or "") if self.store.exists else ""
             self.guard.start_from(session.setting("clock", Reading))
+            self.guard.last_write_us = session.setting("last_write_us", int) or 0
             self.state.load(session)
 
     def close(self) -> None:
@@ -100,6 +101,7 @@ class Node(View):
     def save_in(self, session: Session) -> None:
         """Counters and trusted time."""
         session.save_setting("clock", self.guard.read())
+        session.save_setting("last_write_us", self.guard.last_write_us)
         self.state.save(session)
 
     def close(self) -> None:

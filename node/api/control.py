@@ -75,6 +75,8 @@ def pin(node: Node, request: wire.SetPin) -> wire.Pinned:
             target = _target(schema, request.key)
             before = pins.find(session, schema, target)
             rows, expired = reads.count(session, schema, target.span(schema), now_us)
+            if request.pinned and target.scope == "row" and not rows:
+                raise _no_row(schema)
             impact = wire.Impact(rows_visible_again=expired) if request.pinned else wire.Impact()
             if before and not request.pinned:
                 impact = _unpin_impact(session, schema, target, now_us)

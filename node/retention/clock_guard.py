@@ -25,7 +25,7 @@ class ClockGuard:
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self._lock = threading.Lock()
-        self._last_write_us = 0
+        self.last_write_us = 0
         self.start_from(None)
 
     def start_from(self, saved: Reading | None) -> None:
@@ -60,9 +60,9 @@ class ClockGuard:
         """
         reading = self.read()
         first_us = reading.trusted_us + max(reading.step_us, 0)
-        if 0 <= self._last_write_us - first_us <= TOLERANCE_US:
-            first_us = self._last_write_us + 1
-        self._last_write_us = first_us + count - 1
+        if 0 <= self.last_write_us - first_us <= 2 * TOLERANCE_US:
+            first_us = self.last_write_us + 1
+        self.last_write_us = first_us + count - 1
         return first_us
 
 

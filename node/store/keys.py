@@ -68,6 +68,12 @@ def is_dated(rest: bytes) -> bool:
     return rest < UNDATED
 
 
+def text_bytes(at: int, rest: bytes) -> int:
+    if rest:
+        return len(rest) + 20 if rest < UNDATED else len(rest) - 1
+    return len(time_key(at * 1000)) if at % SECOND_US else 20
+
+
 def key_text(at: int, rest: bytes) -> str:
     if not rest:
         return time_key(at * 1000)

@@ -98,7 +98,7 @@ class RowWriter:
 
         dated = rest < keys.UNDATED
         stamp, deadline, doubt = self._marks(hash, at, dated, written_us, own.expires_us, fields)
-        size = len(body) + len(hash.encode()) + (len(rest) + 20 if dated else len(rest) - 1) + own.chunk_bytes
+        size = len(body) + len(hash.encode()) + keys.text_bytes(at, rest) + own.chunk_bytes
         part, changes = self._partitions.get(hash) or self._load(hash) or self._create(hash)
         values: tuple[Any, ...] = (part, at, rest, not dated, doubt, size, written_us, packer.id, body)
         recency = None
