@@ -1,0 +1,513 @@
+"""A state machine that does the same things to a real node and to the model, and compares them after each."""
+
+import tempfile
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from unittest.mock import patch
+
+import model_inputs as draw
+from harness import FakeClock, LocalNode, ledger, problems
+from hypothesis import HealthCheck, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import run_state_machine_as_test as run_machine
+from model import DAY, LAYOUTS, MINUTE, NO_POLICY, SECOND, WHOLE_SCHEMA, Clocks, Refused, Table, iso, time_in
+
+from node import limits
+from node.errors import NodeError
+from node.retention.pacing import Courtesy
+from node.store import snapshots
+from node.wire import disk, retention, routes, rows, schemas
+from node.wire.base import Key
+
+
+def explore(folder, examples, *, steps=40, random_seed=None, **options):
+    """Without a seed, every run is the same. Returns how often each thing of interest happened."""
+    reached = Counter()
+
+    def machine():
+        return NodeAgainstModel(folder, reached)
+
+    chosen = settings(
+        max_examples=examples,
+        stateful_step_count=steps,
+        derandomize=random_seed is None,
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        **options,
+    )
+    run_machine(machine if random_seed is None else seed(random_seed)(machine), settings=chosen)
+    return reached
+
+
+def same(what, found, expected):
+    if isinstance(found, dict) and found != expected:
+        differing = [key for key in found | expected if found.get(key, ...) != expected.get(key, ...)]
+        found, expected = ({key: side[key] for key in differing if key in side} for side in (found, expected))
+    assert found == expected, f"{what}: the node has {found}, the model {expected}"
+
+
+def pick(items, number):
+    return list(items)[number % len(items)]
+
+
+class NodeAgainstModel(RuleBasedStateMachine):
+    def __init__(self, folder, reached):
+        super().__init__()
+        self.reached = reached
+        self.cleanup = ExitStack()
+        self.folder = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(dir=folder)))
+        # Real slices end on a timer, which would make a failure impossible to replay.
+        self.short_slices = False
+        self.cleanup.enter_context(patch.object(Courtesy, "should_stop", lambda _: self.short_slices))
+        self.cleanup.enter_context(patch.object(Courtesy, "rest_secs", lambda _: 0))
+        self.clock = FakeClock()
+        self.node = LocalNode(self.folder / "home", self.clock)
+        self.cleanup.callback(lambda: self.node.stop())
+
+        self.time = Clocks(self.clock.wall_us(), self.clock.wall_us())
+        self.tables = {}
+        self.paused = False
+        self.reaped = 0
+        self.audited = []
+        self.compacted_at = 0  # the length of the audit then
+        self.backups = {}
+
+    def teardown(self):
+        self.cleanup.close()
+
+    @initialize(
+        layouts=draw.layouts,
+        change=draw.first_policies,
+        first=st.lists(st.tuples(draw.drafts, draw.own_lifetimes), min_size=6, max_size=10),
+        run=draw.one_of(12, 0, 12, 20, 100),
+    )
+    def create_schemas(self, layouts, change, first, run):
+        for number, layout in enumerate(layouts):
+            table = Table(f"{layout}{number}", *LAYOUTS[layout])
+            self.tables[table.name] = table
+            ranged = {"time_field" if table.range_field == "time" else "range_field": table.range_field}
+            fields = dict.fromkeys(("text", "seen", "until"))
+            self.node.create_schema(table.name, hash_field=table.hash_field, fields=fields, **ranged)
+            self.set_policy(number, change, confirm=True)
+            self.write_batch([(number, draw.Write("put", draft, ttl, None)) for draft, ttl in first])
+        if run:
+            self.import_a_run(0, first[0][0], run, spread=3)
+
+    # Comparing
+
+    def table(self, number):
+        return pick(self.tables.values(), number)
+
+    def stored(self, table, *, include_expired=True):
+        pages = self.node.export_pages(table.name, include_expired=include_expired)
+        return {(row["_key"]["hash"], row.pop("_key")["range"]): row for page in pages for row in page.rows}
+
+    def both(self, on_model, on_node):
+        """Both results, or None when both refuse for the same reason."""
+        results, refusals = [], []
+        for act in (on_model, on_node):
+            try:
+                results.append(act())
+                refusals.append(None)
+            except (Refused, NodeError) as error:
+                refusals.append(error.code if isinstance(error, NodeError) else error.args[0])
+        same("refusal", refusals[1], refusals[0])
+        if not results:
+            self.reached[f"refused: {refusals[0]}"] += 1
+        return results or None
+
+    def users_ledger(self):
+        return [entry for entry in reversed(ledger(self.node)) if entry.schema in self.tables]
+
+    def newly_audited(self, caller):
+        """Rows by schema and reason, since the last look."""
+        entries, counts = self.users_ledger(), Counter()
+        same("the earlier audit", entries[: len(self.audited)], self.audited)
+        for entry in entries[len(self.audited) :]:
+            most = (caller == "ttl-sweep" and self.tables[entry.schema].policy.batch_size) or 64
+            assert 0 < entry.keys <= most, f"a batch of the wrong size: {entry}"
+            same("the audit's caller", entry.caller, caller)
+            counts[entry.schema, entry.reason] += entry.keys
+            self.reached[f"erased: {entry.reason}"] += entry.keys
+            self.reached["a batch of 64"] += entry.keys == 64
+        self.audited = entries
+        return counts
+
+    @invariant()
+    def the_node_matches_the_model(self):
+        self.reached["steps"] += 1
+        for table in self.tables.values():
+            expected = {}
+            for key, row in sorted(table.rows.items()):
+                expected[key] = row.fields | {"_written_at": iso(row.written), "_expires_at": None}
+                expected[key] |= {"_expires_at": iso(row.expires)} if row.expires else {}
+                expected[key] |= {"_ttl": f"last:{table.partitions[table.partition(key)]}"} if row.last else {}
+            same("stored rows", self.stored(table), expected)
+            visible = [key for key in expected if not table.is_expired(key, self.time.now)]
+            same("visible rows", list(self.stored(table, include_expired=False)), visible)
+            same("visible rows, counted", self.node.count(table.name), len(visible))
+        same("problems", problems(self.node), [])
+        same("the audit", self.newly_audited(None), {})
+
+    @rule(table=draw.picks, row=draw.picks)
+    def inspect(self, table, row):
+        table, now, status = self.table(table), self.time.now, self.node.status().local_retention
+        same("rows_reaped", (status.rows_reaped, status.failures), (self.reaped, 0))
+        if not table.rows:
+            return
+        key, expired = pick(table.rows, row), table.expired(now)
+        same("get", self.node.get(table.name, *key), None if key in expired else table.rows[key].fields)
+        state = "expired" if key in expired else "over_cap" if key in table.over_cap(now) else "live"
+        explained = self.node.call(routes.EXPLAIN, retention.Explain(table.name, Key(*key)))
+        same("explain", explained.state, "pinned" if table.pinned(key) else state)
+        neighbours = [other for other in table.rows if other[0] == key[0] and other not in expired]
+        same("a partition's count", self.node.count(table.name, key[0]), len(neighbours))
+
+    # Writes
+
+    def aim(self, table, draft, reuse):
+        fields = draft.fields(table, self.time.now)
+        if reuse is None or not table.rows:
+            return table.key_of(fields), fields
+        key = pick(table.rows, reuse)
+        old = table.rows[key].fields
+        return key, fields | {name: old[name] for name in (table.hash_field, table.range_field) if name}
+
+    def mutate(self, writes, send):
+        aimed = [(self.table(n).name, w, *self.aim(self.table(n), w.draft, w.reuse)) for n, w in writes]
+        deleted = Counter()
+
+        def on_model():
+            tables = {name: table.copy() for name, table in self.tables.items()}
+            for (name, write, key, fields), at in zip(aimed, self.time.write_times(len(aimed)), strict=True):
+                if write.kind != "delete":
+                    tables[name].write(key, fields, at, self.time.now, write.ttl, merge=write.kind != "put")
+                elif key in tables[name].rows:
+                    tables[name].erase([key])
+                    deleted[name, "delete"] += 1
+            self.tables = tables
+
+        mutations = [
+            rows.Mutation(name, "delete", key_value=Key(*key))
+            if write.kind == "delete"
+            else rows.Mutation(name, write.kind, fields, None if write.reuse is None else Key(*key), ttl=write.ttl)
+            for name, write, key, fields in aimed
+        ]
+        if self.both(on_model, lambda: send(mutations)):
+            same("the audit", self.newly_audited("user"), deleted)
+
+    @rule(table=draw.picks, write=draw.writes)
+    def write_one(self, table, write):
+        self.mutate([(table, write)], lambda mutations: self.node.call(routes.MUTATE, mutations[0]))
+
+    @rule(writes=st.lists(st.tuples(draw.picks, draw.writes), min_size=2, max_size=6))
+    def write_batch(self, writes):
+        self.mutate(writes, lambda mutations: self.node.call(routes.MUTATE_BATCH, rows.MutationBatch(mutations)))
+
+    @rule(table=draw.picks, drafts=st.lists(draw.drafts, min_size=3, max_size=6), keep=draw.one_of(1, 2))
+    def write_the_last_few(self, table, drafts, keep):
+        self.write_batch([(table, draw.Write("put", draft, f"last:{keep}", None)) for draft in drafts])
+
+    def load(self, table, many, overwrite):
+        expected = Counter()
+        for fields, at in zip(many, self.time.write_times(len(many)), strict=True):
+            expected += table.load(fields, at, self.time.now, overwrite=overwrite)
+        report = self.node.import_rows(table.name, many, replace=overwrite)
+        names = ("imported", "unchanged", "replaced", "rejected", "already_expired")
+        same("the import's report", +Counter({name: getattr(report, name) for name in names}), expected)
+
+    @rule(
+        table=draw.picks,
+        drafts=st.lists(st.tuples(draw.drafts, draw.reuses), min_size=1, max_size=5),
+        overwrite=st.booleans(),
+        times=draw.one_of(1, 2),
+    )
+    def import_some(self, table, drafts, overwrite, times):
+        table = self.table(table)
+        many = [self.aim(table, draft, reuse)[1] for draft, reuse in drafts]
+        for _ in range(times):
+            self.load(table, many, overwrite)
+
+    @precondition(lambda self: sum(len(table.rows) for table in self.tables.values()) < 40)
+    @rule(table=draw.picks, draft=draw.drafts, count=draw.one_of(12, 20, 64, 65, 130), spread=draw.one_of(1, 3, 70))
+    def import_a_run(self, table, draft, count, spread):
+        """Enough rows to fill batches, in one partition or across many."""
+        table, hashes = self.table(table), [*draw.HASHES, *map(str, range(70))]
+        many = [
+            draft._replace(hash=hashes[n % spread]).fields(table, self.time.now - n // spread * SECOND)
+            for n in range(count)
+        ]
+        self.load(table, many, overwrite=False)
+
+    @precondition(lambda self: any(len(table.rows) > 60 for table in self.tables.values()))
+    @rule(table=draw.picks)
+    def truncate(self, table):
+        table = self.table(table)
+        erased = +Counter({(table.name, "truncate"): len(table.rows)})
+
+        def on_model():
+            if table.pins:
+                raise Refused("pinned")
+            table.erase(list(table.rows))
+
+        if self.both(on_model, lambda: self.node.call(routes.TRUNCATE, schemas.Empty(table.name, True))):
+            same("the audit", self.newly_audited("user"), erased)
+
+    # The owner's changes
+
+    def change(self, old, make_new, send, confirm):
+        """Previews, then makes the change. Returns the preview and the table that it describes."""
+        if not (results := self.both(make_new, lambda: send(dry_run=True))):
+            return None, None
+        new, impact, now = results[0], results[1].impact, self.time.now
+        was_expired, expired, over_cap = old.expired(now), new.expired(now), new.over_cap(now).keys()
+        same("previewed rows visible again", impact.rows_visible_again, len(was_expired - expired))
+        # Whether a row that was already over a cap is taken by this change is a matter of taste.
+        least = len((expired | over_cap) - was_expired - old.over_cap(now).keys())
+        most = len(expired - was_expired) + len(over_cap)
+        assert least <= impact.rows_taken <= most, f"previewed rows taken: {impact}, not {least} to {most}"
+
+        def on_model():
+            if not confirm and 2 * impact.rows_taken > impact.rows_covered:
+                raise Refused("confirmation_required")
+            self.tables[new.name] = new
+            self.reached["rows visible again"] += impact.rows_visible_again
+
+        self.both(on_model, lambda: send(confirm_expire_existing=confirm))
+        return impact, new
+
+    def change_policy(self, old, policy, confirm, **request):
+        def send(**consent):
+            return self.node.call(routes.RETENTION, retention.Retention(schema=old.name, **request, **consent))
+
+        impact, new = self.change(old, lambda: old.with_policy(policy), send, confirm)
+        if impact and new.policy != NO_POLICY:
+            now = self.time.now
+            expired = new.expired(now)
+            covered = {key for key in new.rows if new.governed(key) or key in expired} - old.expired(now)
+            same("previewed rows expired", impact.rows_expired, len(expired))
+            same("previewed rows over a cap", impact.rows_over_cap, len(new.over_cap(now)))
+            same("previewed rows covered", impact.rows_covered, max(len(covered), impact.rows_taken))
+        stored, expected = self.node.get_retention(old.name).retention_policy, asdict(self.tables[old.name].policy)
+        same("the policy", {name: getattr(stored or NO_POLICY, name) for name in expected}, expected)
+
+    @rule(table=draw.picks, change=draw.policy_changes, confirm=draw.one_of(True, True, False))
+    def set_policy(self, table, change, confirm):
+        table, change = self.table(table), dict(change)
+        if not table.partitioned:
+            change = {name: value for name, value in change.items() if not name.startswith("hash_")}
+        if not table.range_field and change.get("age_from") == "key":
+            change["age_from"] = "written"
+        if not (table.hash_field or table.range_field):
+            change.pop("keep_last", None)
+        own = table.policy.hash_ttl_seconds | change.get("hash_ttl_seconds", {})
+        if listed := change.get("hash_partitions", table.policy.hash_partitions):
+            change["hash_partitions"] = sorted({*listed, *own})
+        policy = replace(table.policy, **change | {"hash_ttl_seconds": own})
+        # Some settings are refused unless they come with a lifetime.
+        if not (change and policy.erases) or ({"age_from", "grace_seconds"} & change.keys() and not policy.ttl_seconds):
+            change["ttl_seconds"] = 60
+            policy = replace(policy, ttl_seconds=60)
+        self.change_policy(table, policy, confirm, action="set", all_partitions=listed == [], **change)
+
+    @rule(table=draw.picks, spare=draw.one_of(-1, 0), sweep=st.booleans())
+    def cap_bytes_at_a_boundary(self, table, spare, sweep):
+        """At just the size of the rows that would otherwise stay, or a byte less."""
+        self.set_policy(table, {"max_bytes": 10**9}, confirm=True)
+        each, now = self.table(table), self.time.now
+        staying = each.capped(now, each.stamp) - each.over_cap(now).keys()
+        if staying:
+            self.set_policy(table, {"max_bytes": sum(map(each.size, staying)) + spare}, confirm=True)
+        if sweep:
+            self.sweep(short_slices=False)
+
+    @rule(table=draw.picks, only=draw.cleared_settings, confirm=st.booleans())
+    def clear_policy(self, table, only, confirm):
+        table = self.table(table)
+        policy = replace(table.policy, **{name: getattr(NO_POLICY, name) for name in only}) if only else NO_POLICY
+        self.change_policy(table, policy, confirm, action="clear", only=only)
+
+    def set_pin(self, table, target, pinned, confirm):
+        def send(**consent):
+            return self.node.call(routes.PIN, retention.SetPin(table.name, pinned, Key(*target), **consent))
+
+        self.change(table, lambda: table.with_pin(target, pinned), send, confirm)
+
+    @rule(
+        table=draw.picks,
+        draft=draw.drafts,
+        reuse=draw.one_of(*range(9), None),
+        scope=draw.one_of("row", "partition", "row", "partition", "row", "schema"),
+        pinned=draw.one_of(True, True, True, False),
+    )
+    def pin(self, table, draft, reuse, scope, pinned):
+        table = self.table(table)
+        key, _ = self.aim(table, draft, reuse)
+        target = WHOLE_SCHEMA if scope == "schema" else key
+        self.set_pin(table, (key[0], None) if scope == "partition" and table.partitioned else target, pinned, True)
+
+    @precondition(lambda self: any(table.pins for table in self.tables.values()))
+    @rule(which=draw.picks, confirm=draw.one_of(True, True, False))
+    def unpin(self, which, confirm):
+        pins = [(table, target) for table in self.tables.values() for target in sorted(table.pins, key=str)]
+        self.set_pin(*pick(pins, which), False, confirm)
+
+    @rule(table=st.none() | draw.picks)
+    def pause_or_resume(self, table):
+        """Resuming comes first, or most sweeps would have nothing to do."""
+        stopped = [each for each in (self, *self.tables.values()) if each.paused]
+        target = stopped[0] if stopped else self if table is None else self.table(table)
+        target.paused = not target.paused
+        name = None if target is self else target.name
+        self.node.call(routes.PAUSE, retention.Pause(target.paused, name, confirm_expire_existing=True))
+
+    # Sweeping
+
+    def sweeping(self, act, *, to_the_end):
+        # A pass does not go back for rows written behind it, so there any one cap may be the first to apply.
+        in_turn = to_the_end or not self.node.runtime.sweeper.in_flight
+        act()
+        erased = Counter()
+        for table in self.tables.values():
+            allowed = table.erasable(self.time.now, in_turn=in_turn)
+            if self.paused or table.paused:
+                self.reached["held back by a pause"] += bool(allowed)
+                allowed = {}
+            gone = table.rows.keys() - self.stored(table).keys()
+            assert gone <= allowed.keys(), f"erased too soon: {gone - allowed.keys()} of {table.name}"
+            left = allowed.keys() - gone
+            assert not (to_the_end and left), f"not erased: {left} of {table.name}"
+            self.reached["a pass cut short"] += bool(gone and left)
+            erased.update((table.name, allowed[key]) for key in gone)
+            table.erase(gone)
+        audited = self.newly_audited("ttl-sweep")
+        same("the audit", *((audited, erased) if to_the_end else (audited.total(), erased.total())))
+        self.reaped += erased.total()
+        return erased.total()
+
+    @rule(short_slices=st.booleans())
+    def sweep(self, short_slices):
+        self.short_slices, replies, joins = short_slices, [], self.node.runtime.sweeper.in_flight
+        rehearsed = self.node.call(routes.SWEEP, retention.Sweep(dry_run=True)).rows_reaped
+        same("the dry run", rehearsed, sum(len(table.erasable(self.time.now)) for table in self.tables.values()))
+        erased = self.sweeping(lambda: replies.append(self.node.sweep()), to_the_end=True)
+        same("errors of the sweep", [each.error for each in replies[0].schemas.values() if each.error], [])
+        if not joins:  # or the reply counts the whole pass
+            same("rows_reaped", replies[0].rows_reaped, erased)
+
+    @rule(wait=draw.one_of(SECOND, 0, MINUTE), rounds=draw.one_of(1, 2, 3))
+    def sweep_a_little(self, wait, rounds):
+        self.wait(wait)
+        self.short_slices = True
+        for _ in range(rounds):
+            self.sweeping(self.node.one_round, to_the_end=False)
+
+    @rule()
+    def leave_the_daemon_alone(self):
+        """Every policy falls due within a minute, unasked."""
+        self.short_slices = False
+        self.sweeping(self.node.one_round, to_the_end=False)
+        self.wait(MINUTE)
+        self.sweeping(self.node.one_round, to_the_end=True)
+        self.node.self_check.upkeep()
+        kept, oldest = self.users_ledger(), self.time.now - limits.AUDIT_DAYS * DAY
+        recent = [[entry for entry in entries if time_in(entry.at) >= oldest] for entries in (kept, self.audited)]
+        same("the trimmed audit", *recent)
+        self.audited = kept
+
+    # Time
+
+    @rule(us=draw.waits)
+    def wait(self, us):
+        self.clock.advance(us=us)
+        self.time.advance(us)
+
+    @rule(which=draw.one_of(0, 1, 2), early=draw.one_of(1, 0))
+    def sweep_at_a_boundary(self, which, early):
+        """At the very microsecond when some row expires or its grace ends, or at the one before."""
+        ends = {
+            end + grace
+            for table in self.tables.values()
+            for key in table.rows
+            for end in table.ends(key).values()
+            for grace in (0, table.grace(key))
+        }
+        if ahead := sorted(end for end in ends if end > self.time.now):
+            self.wait(pick(ahead, which) - early - self.time.now)
+            self.reached["a boundary"] += 1
+            self.the_node_matches_the_model()
+        self.sweep(short_slices=False)
+
+    @rule(us=draw.steps, undo=st.booleans())
+    def step_the_clock(self, us, undo):
+        us = (undo and self.time.trusted - self.time.wall) or us
+        if abs(self.time.wall + us - FakeClock().wall_us()) < 3000 * DAY:  # times before 1990 are refused
+            self.clock.jump(us=us)
+            self.time.jump(us)
+        self.reached["clock ahead"] += self.time.wall > self.time.trusted
+        self.reached["clock behind"] += self.time.wall < self.time.trusted
+
+    @precondition(lambda self: self.time.wall != self.time.trusted)
+    @rule()
+    def accept_the_clock(self):
+        self.time.accept()
+        request = retention.Sweep(accept_clock=True, confirm_expire_existing=True)
+        self.sweeping(lambda: self.node.call(routes.SWEEP, request), to_the_end=True)
+        self.reached["clock accepted"] += 1
+
+    # The home
+
+    @rule(downtime=draw.downtimes)
+    def restart(self, downtime):
+        self.node.stop()
+        self.clock.advance(us=downtime)
+        self.time.stay_down(downtime)
+        self.node.start()
+        self.reached["restarts"] += 1
+
+    @precondition(lambda self: len(self.backups) < 2)
+    @rule()
+    def back_up(self):
+        """A sweep that is asked for meanwhile must erase nothing."""
+        cut = snapshots.cut
+
+        def sweep_then_cut(*arguments):
+            self.node.sweep()
+            cut(*arguments)
+
+        destination = str(self.folder / f"backup-{len(self.backups)}")
+        with patch.object(snapshots, "cut", sweep_then_cut):
+            self.node.call(routes.BACKUP, disk.CreateBackup(destination))
+        self.time.write_times(1)  # for the backup's id
+        tables = [table.copy() for table in self.tables.values()]
+        self.backups[destination] = (tables, self.audited, self.reaped, self.time.last_write)
+
+    @precondition(lambda self: self.backups)
+    @rule(which=draw.picks, resume=st.booleans())
+    def restore(self, which, resume):
+        """Into a new home, where the run goes on."""
+        destination = pick(self.backups, which)
+        tables, self.audited, self.reaped, last_write = self.backups[destination]
+        self.tables, self.paused = {table.name: table.copy() for table in tables}, True
+        self.time = Clocks(self.time.wall, self.time.wall, last_write=last_write)
+        self.node.stop()
+        self.node = LocalNode(tempfile.mkdtemp(dir=self.folder), self.clock)
+        restored = self.node.call(routes.RESTORE, disk.BackupRef(destination))
+        overdue = sum(len(table.expired(self.time.now)) + len(table.over_cap(self.time.now)) for table in tables)
+        same("rows overdue", restored.rows_overdue, overdue)
+        self.sweep(short_slices=False)
+        if resume:
+            self.pause_or_resume(None)
+        self.reached["restores"] += 1
+
+    @precondition(lambda self: len(self.audited) != self.compacted_at)
+    @rule()
+    def compact(self):
+        self.compacted_at = len(self.audited)
+        self.node.call(routes.COMPACT, disk.Compact())
+        self.reached["compactions"] += 1

@@ -1,0 +1,39 @@
+"""The real store and sweep behave as the model does."""
+
+import os
+import random
+import time
+from collections import Counter
+
+import pytest
+from model_machine import explore
+
+SOAK = os.environ.get("LASTDB_SOAK") == "1"
+SOAK_SECS = 300
+
+# A run that misses one of these proves nothing about it.
+MUST_REACH = {
+    *(f"erased: {reason}" for reason in ("ttl", "expires", "last", "keep-last", "max-bytes", "delete")),
+    *(f"refused: {code}" for code in ("pinned", "confirmation_required")),
+    *("a batch of 64", "a pass cut short", "a boundary", "held back by a pause", "rows visible again"),
+    *("clock ahead", "clock behind", "clock accepted", "restarts", "restores", "compactions"),
+}
+
+
+def test_the_node_keeps_and_erases_the_same_rows_as_the_model(tmp_path):
+    reached = +explore(tmp_path, examples=120)
+    print(dict(sorted(reached.items())))
+    assert MUST_REACH - reached.keys() == set()
+
+
+@pytest.mark.skipif(not SOAK, reason="five minutes; set LASTDB_SOAK=1")
+@pytest.mark.timeout(0)
+def test_the_node_matches_the_model_under_random_seeds(tmp_path, request):
+    replay, reached, end = os.environ.get("MODEL_SEED"), Counter(), time.monotonic() + SOAK_SECS
+    while True:
+        seed = int(replay or random.SystemRandom().getrandbits(32))
+        print(f"To replay: LASTDB_SOAK=1 MODEL_SEED={seed} pytest {request.node.nodeid}")
+        reached += explore(tmp_path, examples=40, steps=80, random_seed=seed)
+        if replay or time.monotonic() > end:
+            break
+    print(dict(sorted(reached.items())))

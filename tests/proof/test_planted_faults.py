@@ -1,0 +1,77 @@
+"""The state machine can fail: it notices each of these faults when it is planted in the node."""
+
+import pytest
+from hypothesis import Phase
+from model_machine import explore
+from msgspec import structs
+
+from node.retention import cadence, clock_guard
+from node.store import audit, selectors, tally
+from node.store.rules import Pins, Rules
+
+
+def plant(monkeypatch, owner, name, faulty):
+    """`faulty` is called in place of the function, with the real one as its first argument."""
+    real = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *arguments: faulty(real, *arguments))
+
+
+def assert_caught(folder, symptom):
+    """The symptom is named, so that some other failure does not pass for this one."""
+    with pytest.raises(AssertionError, match=f"^({symptom})"):
+        explore(folder, examples=400, phases=[Phase.generate])
+
+
+def test_a_cutoff_one_microsecond_late_is_caught(monkeypatch, tmp_path):
+    plant(monkeypatch, Rules, "erasable_bounds", lambda real, rules, now_us: real(rules, now_us + 1))
+    assert_caught(tmp_path, "erased too soon")
+
+
+def test_an_ignored_partition_pin_is_caught(monkeypatch, tmp_path):
+    def faulty(real, rules, layout, policy, pins):
+        real(rules, layout, policy, Pins(pins.whole))
+
+    plant(monkeypatch, Rules, "__init__", faulty)
+    assert_caught(tmp_path, "visible rows|previewed|the dry run|explain|the import's report")
+
+
+def test_an_ignored_grace_is_caught(monkeypatch, tmp_path):
+    monkeypatch.setattr(Rules, "erasable_bounds", Rules.bounds)
+    assert_caught(tmp_path, "erased too soon")
+
+
+def test_a_cap_that_keeps_one_row_too_few_is_caught(monkeypatch, tmp_path):
+    def faulty(real, *arguments):
+        for claim in real(*arguments):
+            yield structs.replace(claim, most=claim.most + (claim.most > 0))
+
+    plant(monkeypatch, selectors, "excesses", faulty)
+    assert_caught(tmp_path, "erased too soon")
+
+
+def test_a_missing_audit_row_is_caught(monkeypatch, tmp_path):
+    def faulty(real, session):
+        del session.erasures[1:2]  # the second batch of a transaction
+        real(session)
+
+    plant(monkeypatch, audit, "write_erasures", faulty)
+    assert_caught(tmp_path, "the audit")
+
+
+def test_a_stale_partition_head_is_caught(monkeypatch, tmp_path):
+    def faulty(real, changes, entry):
+        real(changes, entry)
+        changes.lost_rows = False
+
+    plant(monkeypatch, tally.Tally, "remove", faulty)
+    assert_caught(tmp_path, "problems")
+
+
+def test_an_ignored_pause_is_caught(monkeypatch, tmp_path):
+    plant(monkeypatch, cadence, "blocked", lambda real, state, _paused, schema: real(state, False, schema))
+    assert_caught(tmp_path, "erased too soon")
+
+
+def test_trusting_a_clock_that_jumped_is_caught(monkeypatch, tmp_path):
+    monkeypatch.setattr(clock_guard.ClockGuard, "now_us", lambda guard: guard.clock.wall_us())
+    assert_caught(tmp_path, "visible rows|previewed|erased too soon|the dry run")
