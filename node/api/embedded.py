@@ -48,8 +48,8 @@ class Embedded:
         request = dispatch.parse(route.request, body, {})
         try:
             with self._in_use:
-                if self._node is None and route.access == "read" and not reader.needs_migration(self._home.store):
-                    return self._read(route, request)
+                if self._node is None and route.access == "read" and (reply := self._read(route, request)):
+                    return reply
                 if (node := self._node or self._take_home(daemon_is_up)) is None:
                     return None
                 try:
@@ -59,10 +59,13 @@ class Embedded:
         except OSError as error:
             raise from_os_error(error) from error
 
-    def _read(self, route: AnyRoute, request: object) -> bytes:
+    def _read(self, route: AnyRoute, request: object) -> bytes | None:
+        """None when the store must first be brought to the current format."""
         with ExitStack() as stack:
             if self._home.data.exists():  # keeps a compaction from swapping the file meanwhile
                 stack.enter_context(disk.folder_lock(self._home.data, fcntl.LOCK_SH))
+            if reader.needs_migration(self._home.store):
+                return None
             return dispatch.perform(stack.enter_context(closing(View(self._home, Clock()))), route, request)
 
     def _take_home(self, daemon_is_up: Callable[[], bool]) -> Node | None:

@@ -16,6 +16,7 @@ from node.errors import Invalid, NodeError, NotFound, quoted
 from node.followers import Follower
 from node.runtime import Node
 from node.store import catalog
+from node.transport import Disconnected
 from node.wire import routes
 from node.wire.base import Key, Nothing
 from node.wire.rows import Follow
@@ -61,6 +62,8 @@ class Application:
             return
         except NodeError as error:
             response = Response(dispatch.failure(error), error.status, media_type=_JSON)
+        except asyncio.CancelledError:  # the daemon is stopping; uvicorn would answer with a plain-text 500
+            response = Response(dispatch.failure(Disconnected()), Disconnected.status, media_type=_JSON)
         except Exception as error:
             self._node.log.exception("%s %r failed", scope["method"], scope["path"])
             fault = NodeError(f"The node failed unexpectedly: {error!r:.200}.", f"See {self._node.home.log}.")

@@ -41,6 +41,9 @@ def read_format(db: apsw.Connection) -> int:
 def migrate(db: apsw.Connection) -> None:
     """Each step is one transaction, so a crash leaves a whole format."""
     version = read_format(db)
+    if db.pragma("journal_mode") != "wal":
+        # Only the header changes before WAL mode. A journal left by a crash would shut out read-only connections.
+        db.pragma("journal_mode", "off")
     if version == 0:
         # These are ignored once the store is in WAL mode.
         db.pragma("page_size", PAGE_BYTES)

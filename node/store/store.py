@@ -52,6 +52,7 @@ class Store(StoreReader):
         self.on_events: Callable[[Events], None] = lambda events: None
         self._jobs: deque[_Job[Any]] = deque()
         self._shrinking = False
+        self._unsynced = False
         self.writes = 0
         self._open_writer()
         self.exists = True
@@ -73,6 +74,7 @@ class Store(StoreReader):
         self._writer = Session(db)
         self._durable: bool | None = None
         marking.register_functions(self._writer)
+        self._must_reopen = False
         self.full = not self.reserve.keep()
 
     def write(self, work: Callable[[Session], T], *, durable: bool = True, grows: bool = False) -> T:
@@ -144,6 +146,8 @@ class Store(StoreReader):
         with self.lock:
             if not despite_stop:
                 self.require_running()
+            if self._must_reopen:
+                self._open_writer()
             session = self._writer
             session.followed = self.followed
             try:
@@ -172,7 +176,13 @@ class Store(StoreReader):
 
     def _commit(self, session: Session) -> None:
         tally.settle(session)
+        commits = self.wal.commits
         session.db.execute("COMMIT")
+        # Work that a queued write has already done changes no page, and then SQLite skips the fsync.
+        if self._durable and self._unsynced and self.wal.commits == commits:
+            session.db.pragma("application_id", migrations.APPLICATION_ID)
+        if self.wal.commits != commits:
+            self._unsynced = not self._durable
         if session.events:
             events, session.events = session.events, []
             self.on_events(events)
@@ -234,8 +244,11 @@ class Store(StoreReader):
         """Swap in another store, which is already on disk. A crash leaves one or the other, whole."""
         # Commands that read without the daemon share the lock on the folder.
         with self.lock, self._readers.all_closed(), disk.folder_lock(self.path.parent, fcntl.LOCK_EX):
-            self._close_writer()
+            with self._checkpointing():  # closing would do this too, but keep quiet about a failure
+                self.wal.recycle(truncate=True)
+            self._must_reopen = True  # the next write tries again, should the disk fail meanwhile
             try:
+                self._close_writer()
                 # The last connection to close removes the WAL. If it stays, the new file must not meet it.
                 if self.path.with_name(self.path.name + "-wal").exists():
                     raise Conflict(

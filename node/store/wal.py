@@ -24,7 +24,7 @@ SIZE_LIMIT_BYTES = (_RECYCLE_FRAMES + _RETRY_FRAMES) * PAGE_BYTES
 class Wal:
     def __init__(self, path: Path, lock: WriteLock, stopping: threading.Event) -> None:
         self.snapshots = 0
-        self.frames = 0
+        self.frames = self.commits = 0
         self._lock = lock
         self._stopping = stopping
         self._db = connect(path, writable=True)
@@ -45,6 +45,7 @@ class Wal:
         if frames < self.frames:
             self._started_over()
         self.frames = frames
+        self.commits += 1
         if frames >= self._copy_at:
             self._copy_at = frames + _COPY_FRAMES
             self._wanted.set()
