@@ -52,6 +52,8 @@ def test_every_route_is_documented():
 
 def test_each_guarantee_names_tests_that_exist():
     named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/guarantees.md").read_text()))
-    defined = {name for path in (ROOT / "tests").rglob("*.py") for name in re.findall(r"def (test_\w+)", path.read_text())}
+    defined = {
+        name for path in (ROOT / "tests").rglob("*.py") for name in re.findall(r"def (test_\w+)", path.read_text())
+    }
     assert len(named) > 13
     assert named - defined == set()

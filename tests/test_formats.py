@@ -41,7 +41,9 @@ def test_a_home_of_each_format_opens_whole(tmp_path, clock, version):
         node.stop()
 
 
-@pytest.mark.parametrize(("step", "version"), [("CREATE TABLE later (x)", 2), ("CREATE TABLE later (x); SELECT oops", 1)])
+@pytest.mark.parametrize(
+    ("step", "version"), [("CREATE TABLE later (x)", 2), ("CREATE TABLE later (x); SELECT oops", 1)]
+)
 def test_a_migration_is_applied_whole_or_not_at_all(tmp_path, monkeypatch, step, version):
     home = load_dump(tmp_path / "home", 1)
     (tmp_path / "step.sql").write_text(step)

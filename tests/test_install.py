@@ -28,7 +28,9 @@ def test_an_installed_copy_runs_the_main_job_outside_the_checkout(real, tmp_path
     (next(prefix.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     target = f"git+file://{ROOT}"
     if source == "wheel":
-        subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+        subprocess.run(
+            [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+        )
         target = next(tmp_path.glob("*.whl"))
     options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
     subprocess.run([prefix / "bin/python", "-m", "pip", "install", *options, target], cwd=tmp_path, check=True)

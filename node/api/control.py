@@ -10,7 +10,7 @@ from node.retention import cadence, consent, explain, policy
 from node.retention.clock_guard import Reading
 from node.runtime import Node, View
 from node.self_check import SelfCheck
-from node.store import audit, catalog, keys, pins, reads, tally
+from node.store import audit, catalog, keys, pins, reads
 from node.store.catalog import Schema
 from node.store.pins import Target
 from node.store.rules import Rules
@@ -200,9 +200,6 @@ def _accept_clock(node: Node, given: wire.Consent) -> bool:
         consent.require(given, impacts)
 
         def work(session: Session) -> None:
-            if reading.step_us < -tally.NOTICE_AHEAD_US // 2:  # rows may now be far ahead without a note of it
-                for schema in catalog.everything(session):
-                    catalog.update(session, schema, marked=False)
             times = ({"time": format_time(us)} for us in (reading.trusted_us, new_us))
             audit.record_change(session, new_us, None, "accept-clock", *times)
             session.save_setting("clock", Reading(new_us))

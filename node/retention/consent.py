@@ -20,9 +20,8 @@ def impact(session: Session, schema: Schema, old: Outlook, new: Outlook, span: S
     """Of going from `old` to `new`, which differ only for rows within `span`."""
     rows = survey.compare(session, schema, old, new, span)
     over_cap = newly_over = survey.over_cap(session, schema, new, span)
-    before, after = old.rules.marking, new.rules.marking
-    if over_cap and (before.age_from, before.scope) == (after.age_from, after.scope):
-        newly_over = max(over_cap - survey.over_cap(session, schema, old, span), 0)
+    if over_cap and survey.over_cap(session, schema, old, span):
+        newly_over = survey.newly_over_cap(session, schema, old, new, span)
     taken = rows.newly_expired + newly_over
     return Impact(max(rows.covered_alive, taken), taken, rows.expired, over_cap, rows.visible_again)
 

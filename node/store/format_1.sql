@@ -93,7 +93,7 @@ CREATE TABLE partitions (
     keep_last INTEGER,
     last_n INTEGER,
     top INTEGER NOT NULL DEFAULT -1,  -- no row has a greater `at`
-    ahead INTEGER,  -- no age stamp is greater; set only by stamps far in the future
+    ahead INTEGER,  -- no age stamp is greater; set only by stamps far in the future, or under a byte cap
     UNIQUE (schema, hash)
 );
 CREATE INDEX partitions_by_oldest ON partitions (schema, class, oldest) WHERE oldest IS NOT NULL;

@@ -13,7 +13,7 @@ from node.store.lanes import BY_DEADLINE, BY_KEY, BY_RECENCY, PINNED_ROW
 from node.store.marking import Marking
 from node.store.rules import in_classes
 from node.store.session import Session
-from node.store.tally import NOTICE_AHEAD_US
+from node.store.tally import noticed_after_us
 
 _ROWS_A_STEP = 2048
 _PARTITIONS_A_STEP = 1024
@@ -111,5 +111,5 @@ def _sum_partitions(session: Session, marking: Marking, parts: list[int], now_us
         f"""UPDATE partitions AS p SET ({", ".join(SUMMED)}, ahead) =
             (SELECT {sums_sql(marking)}, iif({newest} > ?2, {newest}, NULL) FROM rows r WHERE r.part = p.id)
         WHERE id = ?1""",
-        [(part, now_us + NOTICE_AHEAD_US) for part in parts],
+        [(part, noticed_after_us(marking, now_us)) for part in parts],
     )

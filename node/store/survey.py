@@ -62,29 +62,46 @@ def undated_keys(session: Session, schema: Schema, rules: Rules) -> tuple[int, s
 
 
 def over_cap(session: Session, schema: Schema, outlook: Outlook, span: Span, *, only: Address | None = None) -> int:
-    """The live rows that the caps would take, in the sweep's order: last:N, then keep-last, then bytes.
+    """The live rows that the caps would take.
 
     `span` only binds the row that the outlook unpins. With `only`, the count is of that one row.
     """
-    rules, columns = outlook.rules, outlook.columns(schema)
-    policy = rules.policy
-    if rules.frozen or not (schema.own_lifetimes or policy.keep_last or policy.max_bytes):
+    policy = outlook.rules.policy
+    if outlook.rules.frozen or not (schema.own_lifetimes or policy.keep_last or policy.max_bytes):
         return 0
-    far_us = summary.far_us(outlook.now_us)
-    candidates = f"""SELECT r.part, r.at, r.rest, r.size, p.last_n, p.hash = :only_hash AS same_hash,
-            iif(r.recency < {far_us}, r.recency, NULL) AS recency,
-            iif({in_classes(columns.cls, rules.covered)}, {columns.stamp}, NULL) AS stamp
-        FROM {ALL_ROWS} WHERE p.schema = :schema AND {columns.cls} >= 0
-            AND NOT ({columns.pinned}) AND NOT {outlook.expired_sql(schema)}"""
-    hash, (at, rest) = only or ("", keys.FIRST)
-    params = span.params(schema, outlook.now_us) | {"only_hash": hash, "only_at": at, "only_rest": rest}
-    ranked = f"stamp < {far_us}"
-
+    params = span.params(schema, outlook.now_us)
     if only is None and not (schema.own_lifetimes or policy.max_bytes):
         # Counting needs no ranks, and so no sort.
-        excess = f"SELECT count(*) - {policy.keep_last} AS excess FROM ({candidates}) WHERE {ranked} GROUP BY part"
+        ranked = f"({_candidates(schema, outlook)}) WHERE stamp IS NOT NULL"
+        excess = f"SELECT count(*) - {policy.keep_last} AS excess FROM {ranked} GROUP BY part"
         return int(session.one(f"SELECT total(max(excess, 0)) FROM ({excess})", params))
+    sql = f"SELECT count(*) FROM ({_taken_by_caps(schema, outlook)})"
+    if only:
+        sql += """ WHERE at = :only_at AND rest = :only_rest
+            AND part = (SELECT id FROM partitions WHERE schema = :schema AND hash = :only_hash)"""
+        params |= {"only_hash": only[0], "only_at": only[1][0], "only_rest": only[1][1]}
+    return int(session.one(sql, params))
 
+
+def newly_over_cap(session: Session, schema: Schema, old: Outlook, new: Outlook, span: Span) -> int:
+    """The rows that the new caps would take and the old ones would not, given that each takes some."""
+    rows = f"{_taken_by_caps(schema, new)} EXCEPT {_taken_by_caps(schema, old)}"
+    return int(session.one(f"SELECT count(*) FROM ({rows})", span.params(schema, new.now_us)))
+
+
+def _candidates(schema: Schema, outlook: Outlook) -> str:
+    """The live, unpinned rows. A recency or stamp that no cap counts is null."""
+    columns, far_us = outlook.columns(schema), summary.far_us(outlook.now_us)
+    counted = f"{in_classes(columns.cls, outlook.rules.covered)} AND {columns.stamp} < {far_us}"
+    return f"""SELECT r.part, r.at, r.rest, r.size, p.last_n,
+            iif(r.recency < {far_us}, r.recency, NULL) AS recency, iif({counted}, {columns.stamp}, NULL) AS stamp
+        FROM {ALL_ROWS} WHERE p.schema = :schema AND {columns.cls} >= 0
+            AND NOT ({columns.pinned}) AND NOT {outlook.expired_sql(schema)}"""
+
+
+def _taken_by_caps(schema: Schema, outlook: Outlook) -> str:
+    """In the sweep's order: last:N, then keep-last, then bytes."""
+    policy, ranked = outlook.rules.policy, "stamp IS NOT NULL"
     newest_first = "ORDER BY {} DESC, part DESC, at DESC, rest DESC ROWS UNBOUNDED PRECEDING"
     by_stamp = newest_first.format("stamp")
     survives = f"FILTER (WHERE {ranked} AND NOT gone)"
@@ -96,11 +113,7 @@ def over_cap(session: Session, schema: Schema, outlook: Outlook, span: Span, *, 
         tests.append(f"{ranked} AND count(*) {survives} OVER (PARTITION BY part {by_stamp}) > {policy.keep_last}")
     if policy.max_bytes:
         tests.append(f"{ranked} AND sum(size) {survives} OVER ({by_stamp}) > {policy.max_bytes}")
-    rows = f"SELECT *, 0 AS gone FROM ({candidates})"
+    rows = f"SELECT *, 0 AS gone FROM ({_candidates(schema, outlook)})"
     for test in tests:
-        rows = (
-            "SELECT part, at, rest, size, last_n, same_hash, recency, stamp,"
-            f" (gone OR ({test})) IS TRUE AS gone FROM ({rows})"
-        )
-    wanted = "same_hash AND at = :only_at AND rest = :only_rest" if only else "true"
-    return int(session.one(f"SELECT total(gone AND {wanted}) FROM ({rows})", params))
+        rows = f"SELECT part, at, rest, size, last_n, recency, stamp, (gone OR ({test})) IS TRUE AS gone FROM ({rows})"
+    return f"SELECT part, at, rest FROM ({rows}) WHERE gone"

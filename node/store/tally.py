@@ -9,11 +9,17 @@ from msgspec import Struct
 from node.store import audit
 from node.store.catalog import Schema
 from node.store.lanes import BY_DEADLINE, BY_RECENCY, NEVER, PINNED_ROW, Lane
+from node.store.marking import Marking
 from node.store.rules import FAR_AHEAD_US
 from node.store.session import Session
 
 # Half a year early, so that the clock can step back without a far row going unnoticed.
 NOTICE_AHEAD_US = FAR_AHEAD_US // 2
+
+
+def noticed_after_us(marking: Marking, now_us: int) -> int:
+    """A byte cap must find every far row however far the clock goes back, so it notes all stamps."""
+    return 0 if marking.weighed else now_us + NOTICE_AHEAD_US
 
 
 class Entry(Struct, gc=False):
@@ -85,7 +91,7 @@ class Tally(Struct, gc=False):
         self.doubts -= entry.doubt
 
     def notice_ahead(self, now_us: int) -> None:
-        if self.greatest_stamp > now_us + NOTICE_AHEAD_US:
+        if self.greatest_stamp > noticed_after_us(self.schema.marking, now_us):
             self.ahead = self.greatest_stamp
 
 

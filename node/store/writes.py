@@ -73,7 +73,10 @@ class RowWriter:
             return None
         if (partition[0], at, rest) in self._pending:
             self._insert_pending()
-        return reads.find(self.session, self.schema, address, self._now_us)
+        row = reads.find(self.session, self.schema, address, self._now_us)
+        if row and row.last_n:  # an earlier write of this batch may have changed N
+            row.last_n = partition[1].last_n or row.last_n
+        return row
 
     def put(self, address: Address, fields: Fields, written_us: int, old: Row | None, own: Own = PLAIN) -> bool:
         """Replace `old`, which is what `find` gave. Returns whether the new row is already expired."""

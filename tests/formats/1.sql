@@ -8,7 +8,7 @@ INSERT INTO meta VALUES ('clock', '{"trusted_us":1800000000000000,"step_us":0,"s
 INSERT INTO meta VALUES ('counters', '{"passes":1,"failures":0,"skipped_backup":0,"settled":false}');
 INSERT INTO meta VALUES ('generation', 21);
 INSERT INTO meta VALUES ('last_write_us', '1800000000000019');
-INSERT INTO meta VALUES ('user_hash', '"349b3fbf74d4ef1f9125385ff404ae03"');
+INSERT INTO meta VALUES ('user_hash', '"d96cbf9e33edc9a977c9b1bf5124529b"');
 CREATE TABLE schemas (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     label TEXT NOT NULL UNIQUE,
@@ -120,12 +120,12 @@ CREATE TABLE partitions (
     keep_last INTEGER,
     last_n INTEGER,
     top INTEGER NOT NULL DEFAULT -1,  -- no row has a greater `at`
-    ahead INTEGER,  -- no age stamp is greater; set only by stamps far in the future
+    ahead INTEGER,  -- no age stamp is greater; set only by stamps far in the future, or under a byte cap
     UNIQUE (schema, hash)
 );
-INSERT INTO partitions VALUES (1, 2, 0, 'a', 1799999998000000, NULL, 3, 2, 74, 0, 0, NULL, NULL, 1799999999000000, NULL);
-INSERT INTO partitions VALUES (2, 2, -1, 'b', 1796457600000000, NULL, 4, 4, 148, 0, 0, NULL, NULL, 1799999999000000, NULL);
-INSERT INTO partitions VALUES (3, 2, 31536001, 'c', 1796457600000000, NULL, 4, 4, 148, 0, 0, NULL, NULL, 1799999999000000, NULL);
+INSERT INTO partitions VALUES (1, 2, 0, 'a', 1799999998000000, NULL, 3, 2, 74, 0, 0, NULL, NULL, 1799999999000000, 1799999999000000);
+INSERT INTO partitions VALUES (2, 2, -1, 'b', 1796457600000000, NULL, 4, 4, 148, 0, 0, NULL, NULL, 1799999999000000, 1799999999000000);
+INSERT INTO partitions VALUES (3, 2, 31536001, 'c', 1796457600000000, NULL, 4, 4, 148, 0, 0, NULL, NULL, 1799999999000000, 1799999999000000);
 INSERT INTO partitions VALUES (4, 3, 0, '', 1800000000000012, 1800003600000013, 4, 4, 0, 1, 1, NULL, 1, 0, NULL);
 INSERT INTO partitions VALUES (5, 4, 0, '', 1800000000000000, NULL, 3, 2, 0, 0, 1, 5, NULL, 7289654400000000, NULL);
 INSERT INTO partitions VALUES (6, 5, 0, '', 1800000000000019, NULL, 1, 1, 0, 0, 0, NULL, NULL, 0, NULL);
@@ -160,7 +160,7 @@ CREATE TABLE totals (schema INTEGER PRIMARY KEY, rows_reaped INTEGER NOT NULL, b
 INSERT INTO totals VALUES (2, 1, 1);
 CREATE TABLE sweep_counters (schema INTEGER PRIMARY KEY, counters TEXT NOT NULL);
 INSERT INTO sweep_counters VALUES (1, '{"passes":1,"failures":0,"failures_in_a_row":0,"exclusive_hold_us":0,"max_hold_us":0,"last_run_us":1800000000000000,"last_failure_us":0,"last_error":null}');
-INSERT INTO sweep_counters VALUES (2, '{"passes":1,"failures":0,"failures_in_a_row":0,"exclusive_hold_us":684,"max_hold_us":684,"last_run_us":1800000000000000,"last_failure_us":0,"last_error":null}');
+INSERT INTO sweep_counters VALUES (2, '{"passes":1,"failures":0,"failures_in_a_row":0,"exclusive_hold_us":633,"max_hold_us":633,"last_run_us":1800000000000000,"last_failure_us":0,"last_error":null}');
 CREATE TABLE chunk_files (
     name TEXT PRIMARY KEY, bytes INTEGER NOT NULL, sha256 TEXT NOT NULL, loose INTEGER NOT NULL
 ) WITHOUT ROWID;
