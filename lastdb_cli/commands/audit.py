@@ -27,7 +27,7 @@ def audit(
     changes: Annotated[bool, typer.Option("--changes", help="Changes to policies, pauses and pins.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Show erasures, one entry a batch and newest first: a table on a terminal, JSON Lines in a pipe."""
+    """Show what was erased or changed. One entry a batch, newest first; JSON Lines in a pipe."""
     client = invocation.connect()
     as_table = sys.stdout.isatty() and not invocation.current.as_json
     wanted = _TERMINAL_ENTRIES if limit is None and as_table else min(limit or 0, 10**9)

@@ -76,7 +76,7 @@ def verify(destination: Destination, id: IdOption = None, as_json: JsonOption = 
 
 @app.command(epilog=examples("lastdb --data-dir ~/recovered backup restore /mnt/backups"))
 def restore(destination: Destination, id: IdOption = None, as_json: JsonOption = False) -> None:
-    """Restore the newest backup into a home that has no rows. The node comes up paused."""
+    """Restore a backup into a home that has no rows. The newest is the default. The node comes up paused."""
 
     def render(reply: wire.Restored) -> Iterator[str]:
         yield f"Restored {reply.backup.id} from {reply.backup.created_at}: {_size(reply.backup)}."

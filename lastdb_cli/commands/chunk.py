@@ -33,7 +33,7 @@ def put(
     encoding: loading.EncodingOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Store samples as chunks of at most an hour, each under one manifest row that carries its lifetime.
+    """Store samples in chunks of at most an hour. Each has one manifest row, which carries its lifetime.
 
     Each sample needs the schema's time field. Putting the same file again stores nothing new.
     """
@@ -62,7 +62,7 @@ def get(
     until: UntilOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print the samples of a time range as JSON Lines, in time order. Checksums are verified."""
+    """Print the samples of a time range, in order. As JSON Lines; checksums are verified."""
     client = connect()
     client.schema(schema)
     samples = client.samples(schema, hash, since=since, until=until)

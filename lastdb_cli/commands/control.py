@@ -71,7 +71,7 @@ def pin(
     reason: ReasonOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Pin a row, a partition or a whole schema: it does not expire, and nothing erases or overwrites it."""
+    """Pin a row, a partition or a schema. It does not expire, and nothing erases or overwrites it."""
     output.show(progress.call(routes.PIN, wire.SetPin(schema, True, Key(hash, range), reason)), _pinned)
 
 

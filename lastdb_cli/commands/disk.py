@@ -14,7 +14,7 @@ app = group()
 
 @app.command(epilog=examples("lastdb compact --dry-run", "lastdb compact"))
 def compact(dry_run: DryRunOption = False, as_json: JsonOption = False) -> None:
-    """Rewrite the store as small as it can be, with no erased byte left. Reads go on; writes wait."""
+    """Shrink the store, leaving no erased byte. Reads go on; writes wait."""
 
     def render(reply: Compacted) -> list[str]:
         before, after = format_size(reply.bytes_before), format_size(reply.bytes_after)
@@ -27,7 +27,7 @@ def compact(dry_run: DryRunOption = False, as_json: JsonOption = False) -> None:
 
 @app.command(epilog=examples("lastdb verify"))
 def verify(as_json: JsonOption = False) -> None:
-    """Check the store, its side tables and counters, and the chunk files. Changes nothing; exits 1 on a fault."""
+    """Check the home without changing it. Covers the store, its counters and the chunks; exits 1 on a fault."""
 
     def render(reply: Verified) -> list[str]:
         return reply.problems or [f"OK: {counted(reply.rows, 'row')} and {counted(reply.chunks, 'chunk')} checked."]

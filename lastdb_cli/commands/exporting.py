@@ -26,7 +26,7 @@ def export(
     include_expired: IncludeExpiredOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Print every row with its key and write time, in a form that `import` reads back."""
+    """Print every row for `import`. Each has its key and write time."""
     if invocation.current.as_json and format == "csv":
         raise Invalid("--json and --format csv contradict each other.", "Give one of them.")
     client = invocation.connect()

@@ -21,7 +21,7 @@ from node.wire import routes
 from node.wire.base import Nothing
 from node.wire.status import NodeInfo
 
-app = group("node", "Run the node: the daemon that serves the home and sweeps it.", "lastdb node start")
+app = group("node", "Run the daemon that serves the home and sweeps it.", "lastdb node start")
 
 
 def _run_line(home: Home) -> list[str]:
@@ -31,7 +31,7 @@ def _run_line(home: Home) -> list[str]:
 
 @app.command(epilog=examples("lastdb node run", "LASTDB_TTL_SWEEP=0 lastdbd --data-dir /srv/lastdb"))
 def run(as_json: JsonOption = False) -> None:
-    """Run the node in the foreground, until SIGTERM or Ctrl-C.
+    """Run the node in the foreground. SIGTERM or Ctrl-C ends it.
 
     `lastdbd` is the same command; give it --data-dir DIR to choose the home.
     """
@@ -42,7 +42,7 @@ def run(as_json: JsonOption = False) -> None:
 
 @app.command(epilog=examples("lastdb node start"))
 def start(as_json: JsonOption = False) -> None:
-    """Start the node in the background, and return once it answers."""
+    """Start the node in the background. Returns once it answers."""
     client = invocation.connect()
     environment.sweep_enabled()
     running = client.daemon()
@@ -79,7 +79,7 @@ def _spawn(client: Client) -> NodeInfo:
 
 @app.command(epilog=examples("lastdb node stop"))
 def stop(as_json: JsonOption = False) -> None:
-    """Stop the node, and return once it has let go of the home."""
+    """Stop the node. Returns once it has let go of the home."""
     client = invocation.connect()
     info = client.call(routes.STOP, Nothing())
 
@@ -104,7 +104,7 @@ def service(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print a systemd user unit or a launchd plist that runs the node for this home.
+    """Print a systemd user unit or a launchd plist for this home.
 
     The LASTDB_TTL_SWEEP and LASTDB_SELF_CHECK_SECS of this shell are carried into it.
     """

@@ -41,7 +41,7 @@ def apply(
     yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Make the listed schemas' policies those of a file: all or nothing. Other policies are left alone."""
+    """Set policies from a file, all or nothing. Those that it does not list are left alone."""
     from node.text import read_toml
 
     wanted = policy_text.from_document(read_toml(Path("/dev/stdin" if file == "-" else file)), file)

@@ -95,7 +95,7 @@ def query(
     include_expired: IncludeExpiredOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Print rows in key order: a table on a terminal, JSON Lines in a pipe.
+    """Print rows in key order. On a terminal as a table, in a pipe as JSON Lines.
 
     --since and --until go by the time in the key of a series, and otherwise by the last write.
     """

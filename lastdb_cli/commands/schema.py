@@ -98,7 +98,7 @@ def add_field(
     field: Annotated[str, typer.Argument(metavar="F[:TYPE]", help="TYPE is string, number, bool or json.")],
     as_json: JsonOption = False,
 ) -> None:
-    """Add a field, or set the type that later writes must give it. Rows and policy stay as they are."""
+    """Add a field, or set its type. Stored rows and the policy stay as they are."""
     output.show(connect().call(routes.ADD_FIELD, wire.AddField(name, *_field(field))), _describe)
 
 

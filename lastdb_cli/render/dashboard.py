@@ -26,6 +26,7 @@ _COLOURS = {
 _BARS = "▁▂▃▄▅▆▇█"
 _FEWEST_POLICIES = 3
 _HINTS_SHOWN = 2
+_WIDEST_TABLE = 120
 
 
 def _line(text: str, style: str = "") -> Text:
@@ -60,13 +61,14 @@ class Dashboard:
         def height(part: RenderableType) -> int:
             return len(console.render_lines(part, options.update(height=None), pad=False))
 
-        top, bottom = Group(*self._headline()), Group(*self._disk(options.max_width), *self._hints())
+        width = options.max_width
+        top, bottom = Group(*self._headline()), Group(*self._disk(width), *self._hints())
         ranked = sorted(self._status.local_retention.policies.items(), key=self._urgency)
         room = console.height - height(top) - height(bottom) - 1
         count = min(len(ranked), max(room, _FEWEST_POLICIES)) if self._fit else len(ranked)
-        while self._fit and count > _FEWEST_POLICIES and height(Group(*self._policies(ranked, count))) > room:
+        while self._fit and count > _FEWEST_POLICIES and height(Group(*self._policies(ranked, count, width))) > room:
             count -= 1
-        yield Group(top, *self._policies(ranked, count), bottom)
+        yield Group(top, *self._policies(ranked, count, width), bottom)
 
     def _fault(self, schema: str, policy: PolicyStatus) -> str | None:
         return faults.of_policy(schema, policy, faults.DEFAULT_MAX_LAG_SECS, running=self._status.running)
@@ -101,7 +103,7 @@ class Dashboard:
             f"; {counted(retention.failures, 'failure')}",
         )
 
-    def _policies(self, ranked: list[tuple[str, PolicyStatus]], count: int) -> Iterator[RenderableType]:
+    def _policies(self, ranked: list[tuple[str, PolicyStatus]], count: int, width: int) -> Iterator[RenderableType]:
         if not ranked:
             return
         figures = ("ROWS", "BACKLOG", "LAG", "REAPED", "HOLD", "NEXT")
@@ -114,6 +116,7 @@ class Dashboard:
             padding=(0, 1),
             collapse_padding=True,
             pad_edge=False,
+            width=min(width, _WIDEST_TABLE),
         )
         notes = []
         for schema, policy in ranked[:count]:
