@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from node import activity, limits
-from node.errors import Invalid, NodeError, NotFound, NotRunning
+from node.errors import Invalid, NodeError, NotFound, NotRunning, TooLarge
 from node.home import Home
 from node.transport import Connection, Disconnected
 from node.units import parse_duration
@@ -256,7 +256,10 @@ class Client:
 
 def _target(path: str, body: bytes) -> str:
     query = {name: value for name, value in msgspec.json.decode(body).items() if value is not None}
-    return f"{path}?{urlencode(query)}" if query else path
+    target = f"{path}?{urlencode(query)}" if query else path
+    if len(target) > limits.URL_BYTES:  # the server's parser would refuse it, and not in JSON
+        raise TooLarge("That name or key is too long.", "Check it.")
+    return target
 
 
 def _events(connection: Connection, pending: bytes, parts: Iterator[bytes]) -> Iterator[Fields]:

@@ -74,7 +74,8 @@ async def _serve(node: Node, tick_secs: float) -> None:
             uvicorn.Config(
                 app,
                 interface="asgi3",
-                http="httptools",
+                # httptools puts no bound on headers, and anyone may reach the TCP port.
+                http="httptools" if listener.family == socket.AF_UNIX else "h11",
                 ws="none",
                 lifespan="off",
                 log_config=None,
@@ -86,7 +87,7 @@ async def _serve(node: Node, tick_secs: float) -> None:
                 timeout_keep_alive=_IDLE_CONNECTION_SECS,
             )
         )
-        for app, _ in listeners
+        for app, listener in listeners
     ]
     serving = [asyncio.create_task(s.serve([listener])) for s, (_, listener) in zip(servers, listeners, strict=True)]
     threading.Thread(target=_check_for_ever, args=(node, tick_secs), name="self-check", daemon=True).start()

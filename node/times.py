@@ -33,7 +33,7 @@ def parse_time_ns(value: object, *, any_year: bool = False) -> int:
     except ValueError:
         raise _refuse(value, "is not a time.") from None
     instant_ns = to_us(moment) * 1000
-    if len(text) > 26 and (finer := _NANOSECONDS.search(text)):
+    if len(text) > 19 and (finer := _NANOSECONDS.search(text)):
         instant_ns += int(finer[1].ljust(3, "0"))
     if not any_year and not _EARLIEST_NS <= instant_ns < _END_NS:
         raise _refuse(value, "is outside the years 1990 to 2200.")

@@ -104,7 +104,7 @@ def add_field(
 
 @app.command(epilog=examples("lastdb schema truncate Cpu --yes"))
 def truncate(name: SchemaArgument, yes: YesOption = False, as_json: JsonOption = False) -> None:
-    """Erase every row of a schema, and keep the schema and its policy."""
+    """Erase every row of a schema. The schema and its policy stay."""
     reply = confirming.call(routes.TRUNCATE, wire.Empty(name), yes=yes)
     output.show(reply, lambda reply: [f"Erased {counted(reply.rows_erased, 'row')} of {reply.schema}."])
 

@@ -30,6 +30,15 @@ def is_json_lines(head: str) -> bool:
     return _JSON_LINES.match(head) is not None
 
 
+def count_rows(head: str) -> int:
+    """Roughly: the objects that are inside no other."""
+    rows = depth = 0
+    for brace in re.findall("[{}]", head):
+        rows += depth == 0
+        depth = depth + 1 if brace == "{" else max(depth - 1, 0)
+    return rows
+
+
 def parse_json(text: str) -> Any:
     """Raises ValueError with a sentence for the user."""
     try:

@@ -48,7 +48,7 @@ def read_rows(source: BinaryIO, name: str, schema: SchemaInfo, options: ReadOpti
     text = open_text(source, name, options.encoding)
     head = preview(text)
     # No more than the preview could contain, so that long rows do not fill memory.
-    held_back = min(_HELD_BACK_ROWS, max(len(head.splitlines()), head.count("{")) + 1)
+    held_back = min(_HELD_BACK_ROWS, max(len(head.splitlines()), json_rows.count_rows(head)) + 1)
 
     cell_readers: Readers = {}
     if json_rows.is_document(head):

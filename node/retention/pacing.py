@@ -25,8 +25,10 @@ class Courtesy:
     def begin_slice(self, asked_at: float) -> float:
         """Call with the lock just taken. Returns the present."""
         now = perf_counter()
-        if self._store.writes != self._writes:
-            self._writes, self._shared_until = self._store.writes, now + _WRITES_ARE_RECENT_SECS
+        # Writes since a slice long ago may be just as old.
+        if self._store.writes != self._writes and now < self._slice_end + _WRITES_ARE_RECENT_SECS:
+            self._shared_until = now + _WRITES_ARE_RECENT_SECS
+        self._writes = self._store.writes
         # Having waited for a bulk load, the sweep claims half as long, so that it keeps up with one.
         self._claimed_until = now + min((now - asked_at) / 2, _LONGEST_CLAIM_SECS)
         self._slice_end = now + (_SHARED_SLICE_SECS if now < self._shared_until else _SLICE_SECS)

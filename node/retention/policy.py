@@ -111,6 +111,11 @@ def _check_partitions(schema: Schema, policy: Settings) -> None:
                 f"{option} takes at most {limits.NAMED_PARTITIONS} partitions of {limits.KEY_BYTES} bytes.",
                 "Give those rows a schema of their own.",
             )
+    if len(set(policy.hash_ttl_seconds.values())) > limits.PARTITION_LIFETIMES:
+        raise TooLarge(
+            f"--hash-ttl takes at most {limits.PARTITION_LIFETIMES} different lifetimes.",
+            "Let partitions share lifetimes, or give each row its own with --expires-field.",
+        )
     if scope and (outside := policy.hash_ttl_seconds.keys() - scope):
         raise Invalid(
             f"--hash-ttl names {quoted(min(outside))}, which the policy's --hash list leaves out.",

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from apsw import format_sql_value
 from msgspec import Struct
 
 from node.errors import Invalid
@@ -129,9 +128,14 @@ class Marking(Struct, dict=True):
         return f"CASE{cases} ELSE {UNLISTED} END" if cases else f"({UNLISTED} + 0)"
 
 
+def _literal(text: str) -> str:
+    # apsw's format_sql_value nests an expression for each NUL, and SQLite allows a depth of only 1,000.
+    return f"CAST(x'{text.encode().hex()}' AS TEXT)"
+
+
 def _field_time(name: str) -> str:
-    return f"field_time({format_sql_value(name)}, p.hash, r.at, r.rest, r.shape, r.body)"
+    return f"field_time({_literal(name)}, p.hash, r.at, r.rest, r.shape, r.body)"
 
 
 def _hash_in(hashes: Iterable[str]) -> str:
-    return f"p.hash IN ({', '.join(map(format_sql_value, hashes))})"
+    return f"p.hash IN ({', '.join(map(_literal, hashes))})"

@@ -53,7 +53,7 @@ class Store(StoreReader):
         self._jobs: deque[_Job[Any]] = deque()
         self._shrinking = False
         self._unsynced = False
-        self.writes = 0
+        self.writes = 0  # of rows, so that background work can tell when to step lightly
         self._open_writer()
         self.exists = True
 
@@ -89,7 +89,7 @@ class Store(StoreReader):
 
     def _submit(self, job: _Job[T]) -> T:
         self.make_room()
-        self.writes += 1
+        self.writes += job.grows
         self._jobs.append(job)
         with self.lock:
             if not job.done:

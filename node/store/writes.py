@@ -170,7 +170,7 @@ class RowWriter:
         changes.schema = self.schema
 
     def _new_packer(self, shape: tuple[Any, ...]) -> Packer:
-        if sum(map(len, shape[0])) > limits.ROW_BYTES:
+        if len("".join(shape[0]).encode()) > limits.ROW_BYTES:
             raise _row_too_large()
         if len(self._packers) > 1000:
             self._packers.clear()
