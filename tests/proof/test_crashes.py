@@ -18,7 +18,7 @@ from node.wire import disk, routes
 
 TESTS, ROUNDS = (50, 10) if os.environ.get("LASTDB_SOAK") == "1" else (6, 3)
 BACKLOG_ROWS, AGED_ROWS, BATCH_ROWS = 2000, 6000, 20
-# Each keeps every row of Aged, but would take them all if it met the age stamps of the one before.
+# Each keeps every row of Aged, but the shorter ones would take them all if they met the stamps of a longer one.
 POLICIES = [("key", 30 * DAY), ("field:seen", 5 * DAY), ("written", DAY)]
 
 
@@ -156,7 +156,7 @@ class Trial:
 WORKS = ["writes", "drain", "backup", "compaction", "chunk_put", "reindex"]
 
 
-@pytest.mark.parametrize(("seed", "work"), enumerate(islice(cycle(WORKS), TESTS)))
+@pytest.mark.parametrize(("seed", "work"), list(enumerate(islice(cycle(WORKS), TESTS))))
 def test_a_killed_daemon_starts_unaided_and_has_lost_nothing(daemon, seed, work):
     trial = Trial(daemon, seed)
     for _ in range(ROUNDS):

@@ -5,13 +5,16 @@ import json
 import os
 import resource
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
 from harness import RealHome, problems
+from msgspec.structs import replace
 
 from node import limits
 from node.errors import TooLarge
+from node.store import catalog
 from node.wire import routes
 from node.wire.rows import Filter, Query
 
@@ -87,6 +90,12 @@ def test_a_request_holds_64_mb(daemon):
     assert daemon.client.count("T") == 0
     assert outcome(daemon, body, routes.MUTATE_BATCH) == OK
     assert sum(len(row["v"]) for row in daemon.client.query("T")) == 64 * (MB - 100)
+
+
+def test_many_large_requests_at_once_take_turns_in_memory(daemon):
+    body = b"," * limits.REQUEST_BYTES  # read whole, and then quick to refuse
+    with ThreadPoolExecutor(20) as pool:
+        assert set(pool.map(lambda _: outcome(daemon, body), range(20))) == {TOO_LARGE}
 
 
 def test_a_request_of_unstated_length_is_cut_off_at_the_limit(daemon):
@@ -179,8 +188,12 @@ def test_a_row_is_nested_64_deep(daemon, opening, closing):
 
 
 def test_a_home_holds_10_000_schemas(node):
-    for number in range(limits.SCHEMAS):
-        node.create_schema(f"S{number}")
+    node.create_schema("S0")
+    first = node.schema("S0")
+    with node.runtime.store.transaction() as session:  # far quicker than a request for each
+        for name in (f"S{number}" for number in range(2, limits.SCHEMAS)):
+            catalog.create(session, replace(first, label=name, descriptive_name=name, identity_hash=name), name)
+    node.create_schema("Last")
     with pytest.raises(TooLarge, match="10000 schemas"):
         node.create_schema("OneMore")
     assert node.create_schema("S0").resolution == "reuse"
