@@ -289,7 +289,7 @@ class Clocks:
 
     def write_times(self, count):
         first = max(self.wall, self.trusted)
-        if 0 <= self.last_write - first <= 10 * MINUTE:
+        if 0 <= self.last_write - first <= 20 * MINUTE:  # they keep their order over a tolerated step back
             first = self.last_write + 1
         self.last_write = first + count - 1
         return range(first, first + count)

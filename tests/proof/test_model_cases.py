@@ -1,0 +1,43 @@
+"""Cases too rare for a short run of the state machine to be sure of meeting."""
+
+import pytest
+from harness import YEAR
+
+from node.wire import retention, routes, rows
+
+
+def test_the_last_row_written_is_the_newest_after_a_restart_with_the_clock_set_back(node, clock):
+    node.create_schema("Latest", hash_field="id")
+    node.set_retention("Latest", keep_last=1)
+    node.put("Latest", {"id": "first"})
+    clock.jump(-60)
+    node.restart()
+    node.put("Latest", {"id": "second"})
+    node.sweep()
+    assert list(node.query("Latest")) == [{"id": "second"}]
+
+
+@pytest.mark.parametrize("earlier", [None, "last:1"])
+def test_a_merge_keeps_the_last_n_that_its_own_batch_set(node, earlier):
+    node.create_schema("Recent", hash_field="id")
+    node.put("Recent", {"id": "a"}, ttl=earlier)
+    batch = [rows.Mutation("Recent", "put", {"id": id}, ttl="last:2") for id in "abc"]
+    node.call(routes.MUTATE_BATCH, rows.MutationBatch([*batch, rows.Mutation("Recent", "update", {"id": "a"})]))
+    node.sweep()
+    assert [row["id"] for row in node.query("Recent")] == ["a", "c"]
+
+
+def test_a_byte_cap_leaves_out_rows_that_a_step_back_has_put_over_a_year_ahead(node, clock):
+    node.series(ages=[0, 1, 2, 3 * YEAR])
+    node.set_retention("Series", max_bytes=140)
+    clock.jump(-2 * YEAR)
+    node.put("Series", {"host": "b", "time": clock.now})
+    assert node.sweep().rows_reaped == 0
+
+
+def test_a_preview_counts_the_rows_of_a_new_cap_though_the_old_one_takes_as_many_others(node, clock):
+    node.series(ages=range(10))
+    node.put_many("Series", [{"host": host, "time": clock.now - 100} for host in "bcdefghij"])
+    assert node.set_retention("Series", max_bytes=330).impact.rows_over_cap == 9
+    preview = node.set_retention("Series", max_bytes=10**9, keep_last=1, dry_run=True)
+    assert preview.impact == retention.Impact(rows_covered=19, rows_taken=9, rows_over_cap=9)
