@@ -43,12 +43,13 @@ def shared(tmp_path_factory):
 
 @pytest.fixture
 def daemon(shared):
+    shared.home.log.write_text("")
+    shared.http("POST", routes.DROP.path, {"schema": "T", "confirm_expire_existing": True})
     shared.client.create_schema("T", hash_field="id")
     yield shared
     assert shared.daemon.poll() is None
     assert "Traceback" not in shared.home.log.read_text()
     assert problems(shared.client) == []
-    shared.http("POST", routes.DROP.path, {"schema": "T", "confirm_expire_existing": True})
 
 
 def mutation(value, id=b"a"):
