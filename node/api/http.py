@@ -31,6 +31,7 @@ _SCHEMA_PREFIX = routes.SCHEMA.path + "/"
 _INSTANT = (routes.HEALTH, routes.IDENTITY, routes.NODE_INFO, routes.STOP, routes.ACTIVITIES, routes.GET)
 _ROW_WRITES = (routes.MUTATE, routes.MUTATE_BATCH, routes.IMPORT, routes.PUT_CHUNKS)
 _SMALL_BODY_BYTES = 16 * 1024
+_HUGE_BODY_BYTES = 8 * 1024 * 1024
 
 
 class Application:
@@ -41,9 +42,19 @@ class Application:
         self._writers = ThreadPoolExecutor(32, "write")
         self._bulk_writers = ThreadPoolExecutor(1, "bulk")
         self._operators = ThreadPoolExecutor(32, "operate")
+        self._huge_bodies = asyncio.Semaphore(3)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._answer(self._respond, scope, receive, send)
+        await self._answer(self._respond_in_turn, scope, receive, send)
+
+    async def _respond_in_turn(self, request: Request) -> Response:
+        """A huge body stays in its socket until few others are in memory."""
+        # A chunked body states no length, and may be any.
+        length = request.headers.get("content-length") if request.method == "POST" else 0
+        if int(length or 0) > _HUGE_BODY_BYTES or (length is None and "transfer-encoding" in request.headers):
+            async with self._huge_bodies:
+                return await self._respond(request)
+        return await self._respond(request)
 
     async def metrics_only(self, scope: Scope, receive: Receive, send: Send) -> None:
         """The application for the TCP listener."""

@@ -222,8 +222,10 @@ class Store(StoreReader):
     def checkpoint(self) -> None:
         """Copy the WAL to the store. When nothing was written since last time, empty it of erased bytes."""
         with self._checkpointing():
-            if self.wal.frames or self.wal_bytes():
-                self.wal.recycle(truncate=self.full or not self.wal.frames)
+            if size := self.wal_bytes():
+                # The file keeps the size of the last burst otherwise.
+                oversized = size > max(4 * self.wal.frames * migrations.PAGE_BYTES, 1 << 20)
+                self.wal.recycle(truncate=self.full or oversized or not self.wal.frames)
 
     def shrink_step(self) -> bool:
         """Give some free pages back to the file system, from a quarter free until none is. True if it did."""

@@ -74,7 +74,7 @@ class RowWriter:
         if (partition[0], at, rest) in self._pending:
             self._insert_pending()
         row = reads.find(self.session, self.schema, address, self._now_us)
-        if row and row.last_n:  # an earlier write of this batch may have changed N
+        if row and row.recency is not None:  # an earlier write of this batch may have changed N
             row.last_n = partition[1].last_n or row.last_n
         return row
 
