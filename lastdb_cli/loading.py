@@ -1,5 +1,6 @@
 """Sending the rows of users' files to the node, in batches, while the next ones are read."""
 
+import gc
 import os
 import stat
 import sys
@@ -42,8 +43,10 @@ Send = Callable[[list[Any]], list[Rejection]]
 
 BATCH_ROWS = 5000
 _BATCH_BYTES = 2 * 1024 * 1024
-_WINDOW_ROWS = 60_000
-_WINDOW_BYTES = 10 * 1024 * 1024
+_WINDOW_ROWS = 40_000
+_WINDOW_BYTES = 7 * 1024 * 1024
+# At Python's default of 5 ms, the thread that reads would leave the node idle between batches.
+_THREAD_SWITCH_SECS = 0.0002
 _REJECTIONS_KEPT = 1000
 
 
@@ -76,6 +79,8 @@ class Loader:
         self._sent = 0
 
     def load(self, names: list[str]) -> None:
+        sys.setswitchinterval(_THREAD_SWITCH_SECS)
+        gc.set_threshold(50_000)
         for name in names:  # before any row is stored
             if name != "-" and stat.S_ISDIR(os.stat(name).st_mode):
                 raise Invalid(f"{name} is a folder.", "Name the files in it.")
@@ -111,6 +116,7 @@ class Loader:
         hash_field = schema.key.hash_field if schema.schema_type == "HashRange" else None
         groups: dict[str, list[Line]] = defaultdict(list)
         count = size = 0
+        window_rows = BATCH_ROWS  # small at first, so that the node starts early
         for number, row in read_rows(source, name, schema, self._options):
             if isinstance(row, BadLine):
                 self._reject(name, number, row.message)
@@ -122,9 +128,10 @@ class Loader:
                 continue
             groups[str(row.get(hash_field)) if hash_field else ""].append((number, msgspec.Raw(data)))
             count, size = count + 1, size + len(data)
-            if count >= _WINDOW_ROWS or size >= _WINDOW_BYTES:
+            if count >= window_rows or size >= _WINDOW_BYTES:
                 yield chain.from_iterable(groups.values())
                 groups, count, size = defaultdict(list), 0, 0
+                window_rows = min(2 * window_rows, _WINDOW_ROWS)
         yield chain.from_iterable(groups.values())
 
     def _send_window(self, name: str, window: Iterable[Line]) -> None:

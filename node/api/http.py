@@ -10,8 +10,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from node import limits, metrics
-from node.api import addresses, dispatch, queries, status
+from node import metrics
+from node.api import addresses, bodies, dispatch, queries, status
 from node.errors import Invalid, NodeError, NotFound, quoted
 from node.followers import Follower
 from node.runtime import Node
@@ -23,15 +23,13 @@ from node.wire.rows import Follow
 
 T = TypeVar("T")
 
-BODY_STALL_SECS = 30.0
 _JSON = "application/json"
 _ROUTES = {(route.method, route.path): route for route in dispatch.HANDLERS} | {("GET", "/health"): routes.HEALTH}
 _SCHEMA_PREFIX = routes.SCHEMA.path + "/"
 # These take microseconds, so a thread would cost more than they do.
 _INSTANT = (routes.HEALTH, routes.IDENTITY, routes.NODE_INFO, routes.STOP, routes.ACTIVITIES, routes.GET)
 _ROW_WRITES = (routes.MUTATE, routes.MUTATE_BATCH, routes.IMPORT, routes.PUT_CHUNKS)
-_SMALL_BODY_BYTES = 16 * 1024
-_HUGE_BODY_BYTES = 8 * 1024 * 1024
+_BULK_BYTES = 256 * 1024
 
 
 class Application:
@@ -42,19 +40,10 @@ class Application:
         self._writers = ThreadPoolExecutor(32, "write")
         self._bulk_writers = ThreadPoolExecutor(1, "bulk")
         self._operators = ThreadPoolExecutor(32, "operate")
-        self._huge_bodies = asyncio.Semaphore(3)
+        self._turns = bodies.Turns()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._answer(self._respond_in_turn, scope, receive, send)
-
-    async def _respond_in_turn(self, request: Request) -> Response:
-        """A huge body stays in its socket until few others are in memory."""
-        # A chunked body states no length, and may be any.
-        length = request.headers.get("content-length") if request.method == "POST" else 0
-        if int(length or 0) > _HUGE_BODY_BYTES or (length is None and "transfer-encoding" in request.headers):
-            async with self._huge_bodies:
-                return await self._respond(request)
-        return await self._respond(request)
+        await self._answer(self._respond, scope, receive, send)
 
     async def metrics_only(self, scope: Scope, receive: Receive, send: Send) -> None:
         """The application for the TCP listener."""
@@ -82,7 +71,7 @@ class Application:
         await response(scope, receive, send)
 
     async def _respond(self, request: Request) -> Response:
-        node, method, path = self._node, request.method, request.scope["path"]
+        method, path = request.method, request.scope["path"]
         query = dict(request.query_params) if request.scope["query_string"] else {}
         if (route := _ROUTES.get((method, path))) is None:
             if method == "GET" and path == routes.METRICS_PATH:
@@ -93,17 +82,26 @@ class Application:
                 raise NotFound(f"There is no route {method} {quoted(path)}.", "See docs/http.md.", code="unknown_route")
             route, query = routes.SCHEMA, {"schema": path.removeprefix(_SCHEMA_PREFIX)}
 
-        body = None if method == "GET" else await _read_body(request)
-        if body is not None and len(body) > _SMALL_BODY_BYTES:
-            # Parsed where it is used, one at a time, so that only one large request is in memory as objects.
-            pool = self._bulk_writers if route in _ROW_WRITES else self._operators
-            reply = await _run(pool, lambda: dispatch.perform(node, route, dispatch.parse(route.request, body, query)))
-            return Response(reply, media_type=_JSON)
-        parsed = dispatch.parse(route.request, body, {} if route.request is Nothing else query)
-        if route in _INSTANT or (route is routes.QUERY and queries.is_point_read(node, parsed)):
-            return Response(dispatch.perform(node, route, parsed), media_type=_JSON)
-        pool = self._writers if route in _ROW_WRITES else self._readers if route.access == "read" else self._operators
-        return Response(await _run(pool, partial(dispatch.perform, node, route, parsed)), media_type=_JSON)
+        if method == "GET":
+            return await self._perform(route, None, {} if route.request is Nothing else query)
+        length = bodies.stated_length(request)
+        async with self._turns.for_length(length):
+            return await self._perform(route, await bodies.read(request, length), query)
+
+    async def _perform(self, route: routes.AnyRoute, body: bytes | None, query: dict[str, str]) -> Response:
+        node, size = self._node, len(body or b"")
+        if route in _ROW_WRITES:
+            # One large batch at a time is in memory as objects.
+            pool = self._bulk_writers if size > _BULK_BYTES else self._writers
+        elif size <= bodies.SMALL_BYTES and (route in _INSTANT or route is routes.QUERY):
+            parsed = dispatch.parse(route.request, body, query)
+            if route is not routes.QUERY or queries.is_point_read(node, parsed):
+                return Response(dispatch.perform(node, route, parsed), media_type=_JSON)
+            pool = self._readers
+        else:
+            pool = self._readers if route.access == "read" else self._operators
+        reply = await _run(pool, lambda: dispatch.perform(node, route, dispatch.parse(route.request, body, query)))
+        return Response(reply, media_type=_JSON)
 
     async def _metrics(self) -> Response:
         text = await _run(self._readers, lambda: metrics.render(status.status(self._node, Nothing()).status))
@@ -136,23 +134,3 @@ class Application:
 
 def _run(pool: ThreadPoolExecutor, work: Callable[[], T]) -> "asyncio.Future[T]":
     return asyncio.get_running_loop().run_in_executor(pool, work)
-
-
-async def _read_body(request: Request) -> bytes:
-    if int(request.headers.get("content-length", 0)) > limits.REQUEST_BYTES:
-        raise limits.request_too_large()
-    if request.headers.get("content-encoding", "identity") != "identity":
-        raise Invalid("The node does not take compressed requests.", "Send plain JSON.", code="bad_request")
-    parts, size = [], 0
-    loop = asyncio.get_running_loop()
-    try:
-        async with asyncio.timeout(BODY_STALL_SECS) as stall:
-            async for part in request.stream():
-                if (size := size + len(part)) > limits.REQUEST_BYTES:
-                    raise limits.request_too_large()
-                parts.append(part)
-                if size > _SMALL_BODY_BYTES:
-                    stall.reschedule(loop.time() + BODY_STALL_SECS)
-    except TimeoutError:
-        raise Invalid("The request's body stopped arriving.", "Send it again.", code="bad_request") from None
-    return b"".join(parts)

@@ -71,7 +71,9 @@ def query(view: View, request: wire.Query) -> wire.Page:
         )
         results = [wire.Result(schema.key(row.hash, row.key_text), row.fields(session)) for row in rows]
         total = hidden = None
-        if after is None:
+        if after is None and len(rows) == len(spans) and all(span.address for span in spans):
+            total, hidden = len(rows), 0  # each key that was named has been found
+        elif after is None:
             counts = [reads.count(session, schema, span, now_us) for span in spans]
             hidden = 0 if request.include_expired else sum(expired for _, expired in counts)
             total = sum(stored for stored, _ in counts) - hidden
@@ -100,7 +102,8 @@ def _page(
             session, schema, span, now_us, after=after, descending=descending, include_expired=include_expired
         )
         with closing(scan):
-            offset -= sum(1 for _ in islice(scan, offset))
+            if offset:
+                offset -= sum(1 for _ in islice(scan, offset))
             for row in scan:
                 if len(rows) == limit or size > _PAGE_BYTES:
                     return rows, True

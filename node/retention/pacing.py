@@ -6,11 +6,13 @@ from node.retention.counters import Progress
 from node.store.store import Store
 from node.units import SECOND_US
 
-_SLICE_SECS = 0.001
-_SHARED_SLICE_SECS = 0.0004
+# How long to hold the write lock, commit included: alone, and while others write.
+_HOLD_SECS = 0.0015
+_SHARED_HOLD_SECS = 0.0005
 _SHARED_REST_SECS = 0.0005
 _WRITES_ARE_RECENT_SECS = 0.25
 _LONGEST_CLAIM_SECS = 0.02
+_LEAST_ERASING_SHARE = 0.3
 
 
 class Courtesy:
@@ -20,23 +22,27 @@ class Courtesy:
         self._store = store
         self._writes = store.writes
         self._shared_until = 0.0
-        self._claimed_until = self._slice_end = 0.0
+        self._began = self._claimed_until = self._slice_end = self._stopped = 0.0
 
-    def begin_slice(self, asked_at: float) -> float:
-        """Call with the lock just taken. Returns the present."""
-        now = perf_counter()
+    def begin_slice(self, asked_at: float, erasing_share: float) -> None:
+        """Call with the lock just taken, and with what `end_slice` last gave for this schema."""
+        self._began = self._stopped = now = perf_counter()
         # Writes since a slice long ago may be just as old.
         if self._store.writes != self._writes and now < self._slice_end + _WRITES_ARE_RECENT_SECS:
             self._shared_until = now + _WRITES_ARE_RECENT_SECS
         self._writes = self._store.writes
         # Having waited for a bulk load, the sweep claims half as long, so that it keeps up with one.
-        self._claimed_until = now + min((now - asked_at) / 2, _LONGEST_CLAIM_SECS)
-        self._slice_end = now + (_SHARED_SLICE_SECS if now < self._shared_until else _SLICE_SECS)
-        return now
+        self._claimed_until = now + min((now - asked_at) / 2, _LONGEST_CLAIM_SECS) * erasing_share
+        self._slice_end = now + (_SHARED_HOLD_SECS if now < self._shared_until else _HOLD_SECS) * erasing_share
 
     def should_stop(self) -> bool:
-        now = perf_counter()
+        self._stopped = now = perf_counter()
         return now >= self._claimed_until and (now >= self._slice_end or bool(self._store.lock.waiting))
+
+    def end_slice(self) -> tuple[int, float]:
+        """The hold in microseconds, and the share of it that went on erasing rather than committing."""
+        hold_secs = perf_counter() - self._began
+        return round(hold_secs * SECOND_US), max((self._stopped - self._began) / hold_secs, _LEAST_ERASING_SHARE)
 
     def rest_secs(self) -> float:
         return _SHARED_REST_SECS if perf_counter() < self._shared_until else 0.0

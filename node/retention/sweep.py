@@ -36,6 +36,7 @@ class _Job:
         self.done = False
         self.walk = CapWalk()
         self.batches = self.hold_us = 0
+        self.erasing_share = 0.5
         # Set once the disk has filled: one batch of this many keys to a commit.
         self.cramped_keys: int | None = None
 
@@ -150,7 +151,7 @@ class Sweeper:
         store, progress = self._store, self._state.schemas[job.schema.id]
         asked_at = perf_counter()
         with store.lock:
-            began_at = self._courtesy.begin_slice(asked_at)
+            self._courtesy.begin_slice(asked_at, job.erasing_share)
             # The policy, the time and the batches are all read inside the transaction that erases.
             with store.transaction() as session:
                 schema, now_us = catalog.get(session, job.schema.id), self._guard.now_us()
@@ -175,7 +176,7 @@ class Sweeper:
                 marks.bring_in_line(store, schema.id, now_us)
                 return 0.0
             if rows:
-                hold_us = round((perf_counter() - began_at) * SECOND_US)
+                hold_us, job.erasing_share = self._courtesy.end_slice()
                 progress.held_lock(hold_us)
                 progress.last_erase_us = now_us
                 progress.allowance -= rows if pace.delete_rate else 0

@@ -51,24 +51,15 @@ class StoreReader:
         self._readers = Readers(self._open_reader)
 
     @contextmanager
-    def reading(self) -> Iterator[Session]:
+    def reading(self, *, in_transaction: bool = True) -> Iterator[Session]:
         """One consistent view. It holds back the WAL, so never wait on a client inside it."""
-        with self.reading_connection() as session:
-            session.db.execute("BEGIN")
-            try:
-                session.refresh()
-                yield session
-            finally:
-                if session.db.in_transaction:
-                    session.db.execute("ROLLBACK")
-
-    @contextmanager
-    def reading_connection(self) -> Iterator[Session]:
-        """For a statement that cannot run inside a transaction."""
         self.require_running()
         try:
             session = self._readers.take()
             try:
+                if in_transaction:
+                    session.db.execute("BEGIN")
+                    session.refresh()
                 yield session
             finally:
                 self._readers.give_back(session)

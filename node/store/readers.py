@@ -12,11 +12,13 @@ class Readers:
         self._open = open_session
         self._idle: list[Session] = []
         self._busy: set[Session] = set()
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
+        self._closers = 0
         self._shut = False
 
     def take(self) -> Session:
-        with self._changed:
+        with self._lock:
             while self._shut:
                 self._changed.wait()
             session = self._idle.pop() if self._idle else self._open()
@@ -24,11 +26,15 @@ class Readers:
         return session
 
     def give_back(self, session: Session) -> None:
-        with self._changed:
-            self._busy.remove(session)
-            self._idle.append(session)
-            if not self._busy:
-                self._changed.notify_all()
+        try:
+            if session.db.in_transaction:
+                session.db.execute("ROLLBACK")
+        finally:
+            with self._lock:
+                self._busy.remove(session)
+                self._idle.append(session)
+                if self._closers:
+                    self._changed.notify_all()
 
     def interrupt(self) -> None:
         with self._changed:
@@ -40,6 +46,7 @@ class Readers:
         """Waits for reads under way. New ones wait until the block ends."""
         try:
             with self._changed:
+                self._closers += 1
                 # One long read should not hold up every short one, but short ones must not go on for ever.
                 self._changed.wait_for(lambda: not self._busy, timeout=10)
                 self._shut = True
@@ -49,5 +56,6 @@ class Readers:
             yield
         finally:
             with self._changed:
+                self._closers -= 1
                 self._shut = False
                 self._changed.notify_all()

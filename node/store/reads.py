@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import closing
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -48,6 +49,11 @@ class Span(Struct, frozen=True):
     written_since: int = 0
     written_until: int = NEVER
 
+    @property
+    def address(self) -> Address | None:
+        """When the span is exactly one key."""
+        return (self.hash, self.low) if self.hash is not None and self == point(self.hash, self.low) else None
+
     def where(self) -> str:
         terms = ["p.schema = :schema"]
         if self.hash is not None:
@@ -87,22 +93,19 @@ def point(hash: str | None, position: Position) -> Span:
 ALL_ROWS = "partitions p CROSS JOIN rows r NOT INDEXED ON r.part = p.id"
 
 
-def _select(session: Session, schema: Schema) -> str:
-    if (sql := session.cache.get(("select", schema.id))) is None:
-        sql = session.cache["select", schema.id] = (
-            f"SELECT {entry_columns(schema.marking.lane)}, r.exempt, r.written, r.expires,"
-            f" iif(r.recency IS NULL, NULL, p.last_n), r.shape, r.body, {schema.expired_sql} FROM {ALL_ROWS}"
-        )
-    return str(sql)
+@lru_cache(maxsize=256)
+def _select(schema: Schema, where: str) -> str:
+    return (
+        f"SELECT {entry_columns(schema.marking.lane)}, r.exempt, r.written, r.expires,"
+        f" iif(r.recency IS NULL, NULL, p.last_n), r.shape, r.body, {schema.expired_sql} FROM {ALL_ROWS} WHERE {where}"
+    )
 
 
 def find(session: Session, schema: Schema, address: Address, now_us: int) -> Row | None:
     """The stored row, expired or not."""
     hash, (at, rest) = address
-    found = session.one(
-        _select(session, schema) + " WHERE p.schema = :schema AND p.hash = :hash AND r.at = :at AND r.rest = :rest",
-        {"schema": schema.id, "hash": hash, "at": at, "rest": rest, "now": now_us},
-    )
+    sql = _select(schema, "p.schema = :schema AND p.hash = :hash AND r.at = :at AND r.rest = :rest")
+    found = session.one(sql, {"schema": schema.id, "hash": hash, "at": at, "rest": rest, "now": now_us})
     return Row(*found) if found else None
 
 
@@ -117,6 +120,10 @@ def scan(
     include_expired: bool = False,
 ) -> Generator[Row, None, None]:
     """In key order. Close the iterator before the transaction ends."""
+    if after is None and (address := span.address):
+        if (row := find(session, schema, address, now_us)) and (include_expired or not row.expired):
+            yield row
+        return
     direction, beyond = ("DESC", "<") if descending else ("ASC", ">")
     steps = [(span, "")]
     if after is not None:
@@ -128,10 +135,8 @@ def scan(
             steps.insert(0, (span.narrowed(hash, **remainder), ""))
     alive = "" if include_expired else f" AND NOT {schema.expired_sql}"
     for step, later in steps:
-        sql = (
-            f"{_select(session, schema)} WHERE {step.where()}{later}{alive}"
-            f" ORDER BY p.hash {direction}, r.at {direction}, r.rest {direction}"
-        )
+        order = f"ORDER BY p.hash {direction}, r.at {direction}, r.rest {direction}"
+        sql = _select(schema, f"{step.where()}{later}{alive} {order}")
         params = step.params(schema, now_us) | {"after": after[0] if after else None}
         with closing(session.db.execute(sql, params)) as cursor:
             for found in cursor:

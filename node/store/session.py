@@ -19,6 +19,8 @@ def connect(path: Path | str, *, writable: bool) -> apsw.Connection:
     flags = apsw.SQLITE_OPEN_READWRITE if writable else apsw.SQLITE_OPEN_READONLY
     db = apsw.Connection(str(path), flags=flags, statementcachesize=200)
     db.set_busy_timeout(_BUSY_TIMEOUT_MS)
+    # Otherwise SQLite plans a statement again whenever a bound LIMIT changes.
+    db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
     return db
 
 

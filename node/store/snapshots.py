@@ -26,7 +26,7 @@ def cut(store: Store, target: Path, report: Callable[[int], None]) -> None:
     disk.write_private(target, b"")
     store.wal.snapshots += 1
     try:
-        with store.reading_connection() as session:
+        with store.reading(in_transaction=False) as session:
             session.db.set_progress_handler(go_on, _STEPS_BETWEEN_REPORTS)
             try:
                 session.run("VACUUM INTO ?", (str(target),))

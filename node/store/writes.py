@@ -18,6 +18,10 @@ from node.store.shapes import Packer, Shape
 from node.store.tally import Tally
 from node.wire.base import Fields, Key
 
+# Its id, its tally, and the size of its hash.
+_Partition = tuple[int, Tally, int]
+
+_SURELY_FITS_BYTES = 2 * limits.JSON_DEPTH
 _ROWS_A_STATEMENT = 64
 _KEY_COLUMNS = ("part", "at", "rest", "exempt", "doubt", "size", "written", "shape", "body")
 _ALL_COLUMNS = (*_KEY_COLUMNS, "stamp", "deadline", "recency", "chunk", "expires")
@@ -55,7 +59,7 @@ class RowWriter:
         self.session = session
         self.schema = schema
         self._now_us = now_us
-        self._partitions: dict[str, tuple[int, Tally]] = {}
+        self._partitions: dict[str, _Partition] = {}
         self._pending: dict[tuple[int, int, bytes], tuple[Any, ...]] = {}
         self._packers: dict[tuple[Any, ...], Packer] = session.cache.setdefault(("packers", schema.id), {})
         self._marks = schema.marking.marks
@@ -89,20 +93,22 @@ class RowWriter:
                     "Delete it first, which also removes the chunk.",
                     code="chunk_manifest",
                 )
+        hash_field, key_field = self._hash_field, self._key_field
         shape = (
             tuple(fields),
-            self._hash_field if type(fields.get(self._hash_field)) is str else None,  # type: ignore[arg-type]
-            self._key_field if type(fields.get(self._key_field)) is str else None,  # type: ignore[arg-type]
+            hash_field if hash_field and type(fields[hash_field]) is str else None,
+            key_field if key_field and type(fields[key_field]) is str else None,
         )
         packer = self._packers.get(shape) or self._new_packer(shape)
         body = packer.pack(fields)
-        if len(body) > 2 * limits.JSON_DEPTH:
+        size = len(body)
+        if size > _SURELY_FITS_BYTES:
             _check_body(body, fields)
 
         dated = rest < keys.UNDATED
         stamp, deadline, doubt = self._marks(hash, at, dated, written_us, own.expires_us, fields)
-        size = len(body) + len(hash.encode()) + keys.text_bytes(at, rest) + own.chunk_bytes
-        part, changes = self._partitions.get(hash) or self._load(hash) or self._create(hash)
+        part, changes, hash_bytes = self._partitions.get(hash) or self._load(hash) or self._create(hash)
+        size += hash_bytes + keys.text_bytes(at, rest) + own.chunk_bytes
         values: tuple[Any, ...] = (part, at, rest, not dated, doubt, size, written_us, packer.id, body)
         recency = None
         if own is not PLAIN or deadline is not None or not self._by_key:
@@ -141,7 +147,7 @@ class RowWriter:
 
     def flush(self) -> None:
         self._insert_pending()
-        for _, changes in self._partitions.values():
+        for _, changes, _ in self._partitions.values():
             changes.notice_ahead(self._now_us)
         tally.settle(self.session)
         self._partitions.clear()
@@ -177,14 +183,14 @@ class RowWriter:
         packer = self._packers[shape] = Packer(self.session, self.schema.id, Shape(*shape))
         return packer
 
-    def _load(self, hash: str) -> tuple[int, Tally] | None:
+    def _load(self, hash: str) -> _Partition | None:
         found = self.session.one(
             "SELECT id, class, oldest, top FROM partitions WHERE schema = ? AND hash = ?",
             (self.schema.id, hash),
         )
         return None if found is None else self._remember(hash, *found)
 
-    def _create(self, hash: str) -> tuple[int, Tally]:
+    def _create(self, hash: str) -> _Partition:
         cls, cap = self.schema.marking.class_and_cap(hash)
         self.session.run(
             "INSERT INTO partitions (schema, class, hash, keep_last) VALUES (?, ?, ?, ?)",
@@ -192,12 +198,12 @@ class RowWriter:
         )
         return self._remember(hash, self.session.db.last_insert_rowid(), cls, None, -1)
 
-    def _remember(self, hash: str, part: int, cls: int, oldest: int | None, top: int) -> tuple[int, Tally]:
+    def _remember(self, hash: str, part: int, cls: int, oldest: int | None, top: int) -> _Partition:
         changes = tally.of(self.session, self.schema, part, cls)
         changes.oldest = NEVER if oldest is None else oldest
         changes.top = top
-        self._partitions[hash] = (part, changes)
-        return part, changes
+        partition = self._partitions[hash] = (part, changes, len(hash.encode()))
+        return partition
 
 
 def _row_too_large() -> TooLarge:
