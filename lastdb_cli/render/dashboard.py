@@ -75,13 +75,9 @@ class Dashboard:
 
     def _urgency(self, item: tuple[str, PolicyStatus]) -> tuple[bool, int, int, bool]:
         schema, policy = item
-        rank = list(_COLOURS).index(policy.state)
-        return (
-            not self._fault(schema, policy),
-            rank,
-            -policy.lag_secs,
-            not (policy.rows_undated or policy.rows_far_ahead),
-        )
+        # Healthy policies keep their places, so that --watch is steady.
+        troubled, in_doubt = bool(self._fault(schema, policy)), bool(policy.rows_undated or policy.rows_far_ahead)
+        return not troubled, list(_COLOURS).index(policy.state), -policy.lag_secs * troubled, not in_doubt
 
     def _headline(self) -> Iterator[Text]:
         status, retention = self._status, self._status.local_retention
