@@ -19,7 +19,7 @@ from node.times import format_second, parse_time_us
 from node.units import DAY_US, HOUR_US, SECOND_US
 from node.wire.base import Fields
 from node.wire.policy import Settings
-from node.wire.schemas import HEALTH_SCHEMA, KeyFields, SchemaInfo, identity_hash
+from node.wire.schemas import HEALTH_SCHEMA, Definition, KeyFields, describe
 from node.wire.status import Disk, Growing, Trends
 
 _LIFETIME = Settings(ttl_seconds=30 * DAY_US // SECOND_US, age_from="key")
@@ -31,24 +31,10 @@ _GROWING_SHOWN = 20
 def ensure_series(node: Node) -> None:
     def create(session: Session) -> None:
         owner, name = HEALTH_SCHEMA.split("/")
-        key, fields = KeyFields("subject", "time"), ["subject", "time"]
-        identity = identity_hash(owner, name, fields, key)
-        now_us = node.guard.now_us()
-        info = SchemaInfo(
-            name=identity,
-            identity_hash=identity,
-            label=HEALTH_SCHEMA,
-            descriptive_name=name,
-            owner_app_id=owner,
-            schema_type=key.layout,
-            key=key,
-            fields=fields,
-            field_types={},
-            time_series=True,
-            any_fields=True,
-            created_at=format_second(now_us),
-            system=True,
-        )
+        key, now_us = KeyFields("subject", "time"), node.guard.now_us()
+        definition = Definition(name, key=key, fields=["subject", "time"], time_series=True, any_fields=True)
+        info = describe(owner, definition, format_second(now_us))
+        info.system = True
         catalog.save_policy(session, catalog.create(session, info, name), _LIFETIME, now_us)
 
     with node.store.reading() as session:

@@ -11,6 +11,7 @@ from node import limits
 from node.api import (
     audit,
     control,
+    emptying,
     importing,
     maintenance,
     mutations,
@@ -37,8 +38,8 @@ HANDLERS: dict[AnyRoute, Callable[[Any, Any], Any]] = {
     routes.SCHEMAS: schemas.list_all,
     routes.SCHEMA: schemas.show,
     routes.ADD_FIELD: schemas.add_field,
-    routes.TRUNCATE: schemas.truncate,
-    routes.DROP: schemas.drop,
+    routes.TRUNCATE: emptying.truncate,
+    routes.DROP: emptying.drop,
     routes.MUTATE: mutations.mutate,
     routes.MUTATE_BATCH: mutations.mutate_batch,
     routes.IMPORT: importing.import_rows,

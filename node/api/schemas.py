@@ -1,31 +1,20 @@
-"""Declaring, listing, emptying and dropping schemas."""
+"""Declaring and listing schemas."""
 
 import unicodedata
-from contextlib import closing
-from itertools import islice
 from typing import Any
 
 from msgspec import structs
 
-from node import activity, limits
+from node import limits
 from node.errors import Conflict, Invalid, TooLarge, command, quoted
 from node.retention import policy
 from node.runtime import Node, View
-from node.store import audit, catalog, pins, reads, summary, tally
+from node.store import catalog, summary
 from node.store.catalog import Schema
-from node.store.erase import erase
 from node.store.session import Session
 from node.times import format_second
-from node.units import counted
 from node.wire import schemas as wire
-from node.wire.schemas import EXPORT_FIELDS, HEALTH_SCHEMA, FieldType, KeyFields, SchemaInfo
-
-_APP_TYPES: dict[str, FieldType] = {
-    **dict.fromkeys(("number", "integer", "float"), "number"),
-    **dict.fromkeys(("bool", "boolean"), "bool"),
-    "string": "string",
-}
-_BATCHES_A_COMMIT = 8
+from node.wire.schemas import EXPORT_FIELDS, HEALTH_SCHEMA, FieldType, SchemaInfo
 
 
 def users_schema(session: Session, name: str) -> Schema:
@@ -41,7 +30,8 @@ def users_schema(session: Session, name: str) -> Schema:
 
 
 def declare(node: Node, request: wire.Declare) -> wire.Declared:
-    wanted = _describe(request.app_id or None, request.schema, node.guard.now_us())
+    wanted = wire.describe(request.app_id or None, request.schema, format_second(node.guard.now_us()))
+    _check_definition(wanted, request.schema)
 
     def work(session: Session) -> wire.Declared:
         resolution: Any = "register"
@@ -62,14 +52,12 @@ def declare(node: Node, request: wire.Declare) -> wire.Declared:
     return node.store.write(work)
 
 
-def _describe(owner: str | None, definition: wire.Definition, now_us: int) -> SchemaInfo:
-    name = definition.descriptive_name or definition.name
-    label = f"{owner}/{definition.name}" if owner else definition.name
-    for text in (definition.name, name, *([owner] if owner else [])):
+def _check_definition(info: SchemaInfo, definition: wire.Definition) -> None:
+    for text in (definition.name, info.descriptive_name, *([info.owner_app_id] if info.owner_app_id else [])):
         _check_name(text, "schema")
-    if label.startswith(HEALTH_SCHEMA.partition("/")[0] + "/"):
-        raise Invalid(f"{quoted(label)} is among the names that the node keeps for itself.", "Choose another.")
-    key = definition.key or KeyFields()
+    if info.label.startswith(HEALTH_SCHEMA.partition("/")[0] + "/"):
+        raise Invalid(f"{quoted(info.label)} is among the names that the node keeps for itself.", "Choose another.")
+    key = info.key
     key_fields = [field for field in (key.hash_field, key.range_field) if field is not None]
     if len(set(key_fields)) < len(key_fields):
         raise Invalid("The hash field and the range field are the same.", "Give each its own field.")
@@ -78,27 +66,7 @@ def _describe(owner: str | None, definition: wire.Definition, now_us: int) -> Sc
         raise Invalid(f"A {declared} schema needs key fields that this one lacks.", "Name them under `key`.")
     if definition.time_series and key.range_field is None:
         raise Invalid("A time series needs a range field.", "Name it under `key`.")
-    fields = list(dict.fromkeys(definition.fields))
-    _check_fields([*fields, *key_fields])
-    identity = wire.identity_hash(owner, name, fields, key)
-    return SchemaInfo(
-        name=identity,
-        identity_hash=identity,
-        label=label,
-        descriptive_name=name,
-        owner_app_id=owner,
-        schema_type=key.layout,
-        key=key,
-        fields=fields,
-        field_types={
-            field: _APP_TYPES.get(kind.lower(), "json") if isinstance(kind, str) else "json"
-            for field, kind in definition.field_types.items()
-            if field in fields
-        },
-        time_series=definition.time_series,
-        any_fields=definition.any_fields or not fields,
-        created_at=format_second(now_us),
-    )
+    _check_fields(list(dict.fromkeys([*info.fields, *key_fields])))
 
 
 def _check_name(name: str, kind: str) -> None:
@@ -176,59 +144,3 @@ def list_all(view: View, request: wire.ListSchemas) -> wire.Schemas:
             if request.system or not schema.info.system
         ]
     return wire.Schemas(len(schemas), schemas)
-
-
-def truncate(node: Node, request: wire.Empty) -> wire.Emptied:
-    return _empty(node, request, "truncate")
-
-
-def drop(node: Node, request: wire.Empty) -> wire.Emptied:
-    return _empty(node, request, "drop")
-
-
-def _empty(node: Node, request: wire.Empty, action: str) -> wire.Emptied:
-    with node.control:
-        with node.store.reading() as session:
-            schema = users_schema(session, request.schema)
-            rows, pin_count = summary.stored_rows(session, schema), pins.count(session, schema)
-        if pin_count:
-            raise Conflict(
-                f"{schema.label} has {counted(pin_count, 'pin')}, so its rows cannot all be erased.",
-                command("schema-retention", "get", "--schema", schema.label),
-                code="pinned",
-            )
-        if not request.confirm_expire_existing:
-            also = ", then the schema and its policy" if action == "drop" else ""
-            raise Conflict(
-                f"This would erase all {counted(rows, 'row')} of {schema.label}{also}. Nothing was changed.",
-                "If that is what you want, add --yes (over HTTP: confirm_expire_existing).",
-                code="confirmation_required",
-                details={"rows_taken": rows, "rows_covered": rows},
-            )
-        with activity.track(f"Erasing {schema.label}", rows) as progress:
-            finished = False
-            while not finished:
-                erased, finished = node.store.write(lambda s: _erase_some(node, s, schema, action), durable=False)
-                progress.done += erased
-        # Also puts the erasures on disk.
-        change = (schema.label, action, {"rows": progress.done, "policy": schema.policy}, None)
-        node.store.write(lambda session: audit.record_change(session, node.guard.now_us(), *change))
-    if action == "drop":
-        node.followers.end(schema.id)
-        node.state.schemas.pop(schema.id, None)
-    return wire.Emptied(schema.label, progress.done)
-
-
-def _erase_some(node: Node, session: Session, schema: Schema, action: str) -> tuple[int, bool]:
-    """Short transactions keep the WAL small and let other schemas be written meanwhile."""
-    schema, now_us, size = catalog.again(session, schema), node.guard.now_us(), limits.ERASE_BATCH_KEYS
-    with closing(reads.scan(session, schema, reads.Span(), now_us, include_expired=True)) as scan:
-        rows = list(islice(scan, size * _BATCHES_A_COMMIT))
-    for start in range(0, len(rows), size):
-        erase(session, schema, rows[start : start + size], audit.USER, action, now_us)
-    finished = len(rows) < size * _BATCHES_A_COMMIT
-    if finished and action == "drop":
-        tally.settle(session)
-        audit.keep_totals_of_dropped(session, schema.id)
-        catalog.remove(session, schema)
-    return len(rows), finished

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import msgspec
 from msgspec import Struct, structs
 
+from node.retention.pacing import Allowance
 from node.store import saved_counters
 from node.store.session import Session
 
@@ -40,8 +41,7 @@ class Progress:
         self.running = False
         self.woken_us: int | None = None
         self.last_erase_us = 0
-        self.allowance = 0.0
-        self.allowance_at_us: int | None = None
+        self.allowance = Allowance()
         self._holds: deque[int] = deque(maxlen=_RECENT_HOLDS)
 
     def held_lock(self, hold_us: int) -> None:

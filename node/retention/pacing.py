@@ -2,7 +2,6 @@
 
 from time import perf_counter
 
-from node.retention.counters import Progress
 from node.store.store import Store
 from node.units import SECOND_US
 
@@ -13,6 +12,7 @@ _SHARED_REST_SECS = 0.0005
 _WRITES_ARE_RECENT_SECS = 0.25
 _LONGEST_CLAIM_SECS = 0.02
 _LEAST_ERASING_SHARE = 0.3
+_SHORTEST_WAIT_SECS = 0.0001
 
 
 class Courtesy:
@@ -48,12 +48,18 @@ class Courtesy:
         return _SHARED_REST_SECS if perf_counter() < self._shared_until else 0.0
 
 
-def refill(progress: Progress, rate: int, batch_keys: int, elapsed_us: int) -> float:
-    """Add to the rows that the delete rate allows. Returns the seconds until it allows a batch."""
-    if progress.allowance_at_us is None:
-        progress.allowance = batch_keys
-    else:
-        earned = rate * (elapsed_us - progress.allowance_at_us) / SECOND_US
-        progress.allowance = min(progress.allowance + earned, max(batch_keys, rate / 20))
-    progress.allowance_at_us = elapsed_us
-    return max(batch_keys - progress.allowance, 0) / rate
+class Allowance:
+    """The rows that a delete rate lets the sweep erase now."""
+
+    def __init__(self) -> None:
+        self.rows = 0.0
+        self._at_us: int | None = None
+
+    def refill(self, rate: int, batch_keys: int, elapsed_us: int) -> float:
+        """Returns the seconds until it allows a batch."""
+        earned = batch_keys if self._at_us is None else rate * (elapsed_us - self._at_us) / SECOND_US
+        self.rows, self._at_us = min(self.rows + earned, max(batch_keys, rate / 20)), elapsed_us
+        return max((batch_keys - self.rows) / rate, _SHORTEST_WAIT_SECS) if self.rows < batch_keys else 0.0
+
+    def spend(self, rows: int) -> None:
+        self.rows = max(self.rows - rows, 0.0)

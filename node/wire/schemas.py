@@ -14,6 +14,12 @@ HEALTH_SCHEMA = "lastdb/Health"
 # Added to each row by export, and honoured by import.
 EXPORT_FIELDS = ("_key", "_written_at", "_expires_at", "_ttl")
 
+_APP_TYPES: dict[str, FieldType] = {
+    **dict.fromkeys(("number", "integer", "float"), "number"),
+    **dict.fromkeys(("bool", "boolean"), "bool"),
+    "string": "string",
+}
+
 
 class KeyFields(Struct):
     hash_field: str | None = None
@@ -72,6 +78,30 @@ class SchemaInfo(Struct, kw_only=True):
     @property
     def time_field(self) -> str | None:
         return self.key.range_field if self.time_series else None
+
+
+def describe(owner: str | None, definition: Definition, created_at: str) -> SchemaInfo:
+    name, key = definition.descriptive_name or definition.name, definition.key or KeyFields()
+    fields = dict.fromkeys(definition.fields)
+    identity = identity_hash(owner, name, list(fields), key)
+    return SchemaInfo(
+        name=identity,
+        identity_hash=identity,
+        label=f"{owner}/{definition.name}" if owner else definition.name,
+        descriptive_name=name,
+        owner_app_id=owner,
+        schema_type=key.layout,
+        key=key,
+        fields=list(fields),
+        field_types={
+            field: _APP_TYPES.get(kind.lower(), "json") if isinstance(kind, str) else "json"
+            for field, kind in definition.field_types.items()
+            if field in fields
+        },
+        time_series=definition.time_series,
+        any_fields=definition.any_fields or not fields,
+        created_at=created_at,
+    )
 
 
 class Declare(Strict):
