@@ -1,6 +1,5 @@
 """Sending the rows of users' files to the node, in batches, while the next ones are read."""
 
-import gc
 import os
 import stat
 import sys
@@ -17,6 +16,7 @@ import typer
 from lastdb_cli import invocation, output, progress
 from lastdb_cli.files.reading import BadLine, ReadOptions, read_rows
 from node.errors import Invalid, NodeError, quoted
+from node.interpreter import tune_for_bulk_work
 from node.wire.rows import Rejection
 from node.wire.schemas import SchemaInfo
 from node.wire.status import Activity
@@ -45,8 +45,6 @@ BATCH_ROWS = 5000
 _BATCH_BYTES = 2 * 1024 * 1024
 _WINDOW_ROWS = 40_000
 _WINDOW_BYTES = 7 * 1024 * 1024
-# At Python's default of 5 ms, the thread that reads would leave the node idle between batches.
-_THREAD_SWITCH_SECS = 0.0002
 _REJECTIONS_KEPT = 1000
 
 
@@ -79,8 +77,7 @@ class Loader:
         self._sent = 0
 
     def load(self, names: list[str]) -> None:
-        sys.setswitchinterval(_THREAD_SWITCH_SECS)
-        gc.set_threshold(50_000)
+        tune_for_bulk_work()
         for name in names:  # before any row is stored
             if name != "-" and stat.S_ISDIR(os.stat(name).st_mode):
                 raise Invalid(f"{name} is a folder.", "Name the files in it.")

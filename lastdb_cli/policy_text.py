@@ -1,5 +1,6 @@
 """Policies as people write them: on the command line, and in a policy file."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -12,16 +13,16 @@ from node.wire.policy import OPTION_NAMES, Settings
 
 
 class Written(Strict):
-    """The settings under their option names, with units."""
+    """The settings under their option names, with units. A bare number is let in, to be told that it needs one."""
 
-    ttl: str | None = None
+    ttl: str | int | None = None
     hash: list[str] | None = None
     age_from: str | None = None
     keep_last: int | None = None
     max_bytes: str | int | None = None
     expires_field: str | None = None
-    grace: str | None = None
-    hash_ttl: dict[str, str] = {}
+    grace: str | int | None = None
+    hash_ttl: Mapping[str, str | int] = {}
     schedule: str | None = None
     delete_rate: int | None = None
     batch_size: int | None = None
@@ -42,9 +43,9 @@ def to_settings(written: Written) -> Settings:
         raise Invalid("`hash` is an empty list.", "Name some partitions, or leave it out to cover them all.")
     values = {name: getattr(written, option.replace("-", "_")) for name, option in OPTION_NAMES.items()}
     for name in ("ttl_seconds", "grace_seconds"):
-        values[name] = None if values[name] is None else parse_duration(values[name])
+        values[name] = None if values[name] is None else parse_duration(str(values[name]))
     values["max_bytes"] = None if written.max_bytes is None else parse_size(str(written.max_bytes))
-    values["hash_ttl_seconds"] = {hash: parse_duration(ttl) for hash, ttl in written.hash_ttl.items()}
+    values["hash_ttl_seconds"] = {hash: parse_duration(str(ttl)) for hash, ttl in written.hash_ttl.items()}
     for name, value in values.items():
         try:
             msgspec.convert({name: value}, Settings)

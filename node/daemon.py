@@ -2,12 +2,10 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import os
 import signal
 import socket
-import sys
 import threading
 from collections.abc import Iterator
 from typing import NoReturn
@@ -15,7 +13,7 @@ from typing import NoReturn
 import uvicorn
 import uvloop
 
-from node import __version__, environment, log
+from node import __version__, environment, interpreter, log
 from node.api.embedded import open_node
 from node.api.http import Application
 from node.clock import Clock
@@ -26,8 +24,6 @@ from node.self_check import SelfCheck
 from node.transport import Connection
 
 _GRACE_SECS = 0.3
-# Python's default of 5 ms would let one busy thread stall the holder of the write lock at each statement.
-_THREAD_SWITCH_SECS = 0.0002
 _IDLE_CONNECTION_SECS = 3600
 
 
@@ -54,9 +50,7 @@ def run(home: Home) -> NoReturn:
         terminal.setFormatter(log.FORMAT)
         server_log = logging.getLogger("uvicorn")
         server_log.handlers, server_log.propagate = node.log.handlers, False
-        sys.setswitchinterval(_THREAD_SWITCH_SECS)
-        gc.freeze()
-        gc.set_threshold(50_000)
+        interpreter.tune_for_bulk_work()
         uvloop.run(_serve(node, tick_secs))
         node.log.info("stopped")
     # The store is closed. A thread may still be waiting on an upload, and the lock must last until the end.

@@ -3,8 +3,8 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -47,10 +47,16 @@ def file_size(path: Path) -> int:
 
 
 @contextmanager
-def folder_lock(folder: Path, mode: int) -> Iterator[None]:
+def folder_lock(folder: Path, mode: int, attempts: Iterable[None] = ()) -> Iterator[None]:
+    """With `attempts`, it tries once for each, so that the caller decides how long to wait."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, mode)
+        for _ in attempts:
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+                break
+        else:
+            fcntl.flock(descriptor, mode)
         yield
     finally:
         os.close(descriptor)

@@ -3,29 +3,25 @@
 import os
 import resource
 import sys
-from contextlib import closing
 from pathlib import Path
 
 from node import limits
 from node.retention.report import Reporter
 from node.runtime import Node, View
-from node.store import audit, catalog, chunk_index, keys, reads, selectors, summary, tally
+from node.store import audit, catalog, chunk_index, selectors, summary, tally
 from node.store.catalog import Schema
 from node.store.erase import erase
-from node.store.reads import Span
 from node.store.session import Session
 from node.store.writes import RowWriter
-from node.times import format_second, parse_time_us
+from node.times import format_second
 from node.units import DAY_US, HOUR_US, SECOND_US
 from node.wire.base import Fields
 from node.wire.policy import Settings
 from node.wire.schemas import HEALTH_SCHEMA, Definition, KeyFields, describe
-from node.wire.status import Disk, Growing, Trends
+from node.wire.status import Disk
 
 _LIFETIME = Settings(ttl_seconds=30 * DAY_US // SECOND_US, age_from="key")
-_NODE = "node"
-_TREND_POINTS = 40
-_GROWING_SHOWN = 20
+NODE_SUBJECT = "node"
 
 
 def ensure_series(node: Node) -> None:
@@ -81,7 +77,7 @@ class Recorder:
         last = {subject: self._last.get(subject, ({}, 0)) for subject in samples}
         fresh = {s: sample for s, sample in samples.items() if sample != last[s][0] or now_us - last[s][1] >= HOUR_US}
         self._last = last | {subject: (sample, now_us) for subject, sample in fresh.items()}
-        fresh[_NODE] = {
+        fresh[NODE_SUBJECT] = {
             "memory_bytes": memory_bytes(),
             "disk_bytes": usage.total_bytes,
             "live_bytes": usage.live_bytes,
@@ -100,13 +96,13 @@ class Recorder:
         samples = {}
         for schema in catalog.everything(session):
             if not schema.info.system:
-                sample = samples[_subject(schema)] = {"rows": rows.get(schema.id, 0)}
+                sample = samples[subject_of(schema)] = {"rows": rows.get(schema.id, 0)}
                 if status := policies.get(schema.label):
                     sample |= {name: getattr(status, name) for name in ("rows_reaped", "lag_secs", "exclusive_hold_us")}
         return samples
 
 
-def _subject(schema: Schema) -> str:
+def subject_of(schema: Schema) -> str:
     return f"schema:{schema.label}"
 
 
@@ -125,40 +121,3 @@ def _write(session: Session, samples: dict[str, Fields], now_us: int) -> None:
         fields = {"subject": subject, "time": format_second(now_us), **sample}
         writer.put(address, fields, now_us, writer.find(address))
     writer.flush()
-
-
-def _nearest(session: Session, subject: str, at_us: int, *, before: bool) -> tuple[int, Fields] | None:
-    series = catalog.resolve(session, HEALTH_SCHEMA)
-    span = Span(subject, high=keys.after((at_us, b""))) if before else Span(subject, low=(at_us, b""))
-    with closing(reads.scan(session, series, span, at_us, descending=before, include_expired=True)) as rows:
-        return next(((row.at, row.fields(session)) for row in rows), None)
-
-
-def trends(session: Session, now_us: int) -> Trends:
-    first = catalog.label_taken(session, HEALTH_SCHEMA) and _nearest(session, _NODE, now_us - DAY_US, before=False)
-    if not first or first[0] > now_us:
-        return Trends()
-    span_us = now_us - first[0]
-    points = min(_TREND_POINTS, span_us // (60 * SECOND_US) + 1)
-    instants = (first[0] + span_us * step // points for step in range(1, points + 1))
-    samples = dict([first, *filter(None, (_nearest(session, _NODE, at, before=True) for at in instants))]).values()
-    names = [name for name in Trends.__struct_fields__ if name != "span_secs"]
-    return Trends(span_us // SECOND_US, *([sample[name] for sample in samples] for name in names))
-
-
-def growing(session: Session, now_us: int) -> list[Growing]:
-    """Schemas with no policy that gained rows over the last day, most first."""
-    found, rows, start_us = [], summary.rows_by_schema(session), now_us - DAY_US
-    for schema in catalog.everything(session):
-        if not rows.get(schema.id) or schema.policy_set_us or schema.info.system or schema.own_lifetimes:
-            continue
-        baseline = 0
-        if parse_time_us(schema.info.created_at, any_year=True) < start_us:
-            subject = _subject(schema)
-            sample = _nearest(session, subject, start_us, before=True) or _nearest(
-                session, subject, start_us, before=False
-            )
-            baseline = sample[1]["rows"] if sample else rows[schema.id]
-        if rows[schema.id] > baseline and schema.layout != "Single":
-            found.append(Growing(schema.label, rows[schema.id], rows[schema.id] - baseline))
-    return sorted(found, key=lambda each: -each.rows_gained)[:_GROWING_SHOWN]

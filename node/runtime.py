@@ -15,7 +15,7 @@ from node.retention.clock_guard import ClockGuard, Reading
 from node.retention.counters import SweepState
 from node.retention.sweep import Sweeper
 from node.store import catalog
-from node.store.reader import StoreReader
+from node.store.read_only import StoreReader
 from node.store.session import Session
 from node.store.store import Store
 
@@ -65,6 +65,7 @@ class Node(View):
         self.followers = self.store.followed = Followers()
         self.store.on_events = self.followers.publish
         self.rows_written = 0
+        self.pauses = 0  # lets a resume see that a pause has overtaken it
         self.files_in_flight: set[str] = set()
         # Held from the preview of a change until it is stored.
         self.control = threading.Lock()

@@ -7,6 +7,7 @@ from node import chunks, health
 from node.errors import NodeError, Stopping
 from node.runtime import Node
 from node.store import audit
+from node.store.upkeep import Upkeep
 from node.units import MINUTE_US
 
 _SWEEP_SECS = 1.0
@@ -18,6 +19,7 @@ class SelfCheck:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._recorder = health.Recorder(node)
+        self._files = Upkeep(node.store)
         self._next_minute_us = 0
         self._errors: dict[str, str] = {}
 
@@ -35,14 +37,14 @@ class SelfCheck:
         }
         # Mid-pass, the pages that would be moved may be about to be freed.
         if store.full or not node.sweeper.in_flight:
-            steps["shrinking the store"] = store.shrink_step
+            steps["shrinking the store"] = self._files.shrink_step
         unfinished = [self._repeat(name, step, seconds_each) for name, step in steps.items()]
         if (elapsed_us := node.guard.clock.elapsed_us()) >= self._next_minute_us:
             self._next_minute_us = elapsed_us + MINUTE_US
             self._attempt("sampling health", self._recorder.sample)
             self._attempt("saving counters", node.save)
-        self._attempt("the checkpoint", store.checkpoint)
-        self._attempt("keeping the reserve", store.keep_reserve)
+        self._attempt("the checkpoint", self._files.checkpoint)
+        self._attempt("keeping the reserve", self._files.keep_reserve)
         return any(unfinished)
 
     def _trim_audit(self) -> bool:

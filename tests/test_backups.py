@@ -199,3 +199,21 @@ def test_a_stalled_upload_times_out_and_frees_the_sweep(node, monkeypatch):
 def test_a_missing_bucket_is_named(node, s3):
     for verb in ("create", "list"):
         assert "NoSuchBucket" in node.cli("backup", verb, "s3://absent", code=1).stderr
+
+
+def test_a_mistake_in_the_saved_config_does_not_cost_the_rows(node, spare_node, folder):
+    node.series(ages=[1])
+    node.home.config.write_text("batchsize = 1\n")
+    back_up(node, folder)
+    assert "config.from-backup.toml" in spare_node.cli("backup", "restore", folder).stdout
+    spare_node.restart()
+    assert spare_node.stored() == 1
+
+
+def test_the_last_backup_taken_is_the_newest_whatever_the_clock_did(node, clock, folder):
+    clock.jump(400 * DAY)
+    node.cli("sweep", "--accept-clock")
+    back_up(node, folder)
+    clock.jump(-400 * DAY)
+    newest = back_up(node, folder, "--keep", 1)
+    assert listed(node, folder) == [newest]

@@ -99,3 +99,15 @@ def test_bad_samples_are_named_and_the_rest_stored(sampled):
     assert "samples=1 " in result.stdout
     assert all(f"line {number}" in result.stderr for number in (2, 3))
     sampled.cli("chunk", "put", "--schema", "Series", "-", input=lines, code=2)
+
+
+def test_a_chunk_put_again_after_it_expired_is_stored_anew(sampled, clock, tmp_path):
+    sampled.set_retention("Series", "1m", age_from="written")
+    clock.advance(61)
+    sampled.cli("chunk", "put", *RAW, tmp_path / "raw.csv")
+    sampled.tick()
+    assert (len(minutes(sampled)), len(files(sampled)), problems(sampled)) == (180, 3, [])
+
+
+def test_export_says_that_it_leaves_the_files_out(sampled):
+    assert "leaves out this schema's chunk files" in sampled.cli("export", "--schema", "Series").stderr

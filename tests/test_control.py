@@ -4,6 +4,9 @@ import pytest
 from harness import DAY, HOUR, START_SECS, YEAR, changes, problems
 
 from node.errors import Conflict
+from node.retention import consent
+from node.wire import routes
+from node.wire.retention import Pause
 
 OLD_ROW = ["--hash", "a", "--range", START_SECS - 100]
 
@@ -156,3 +159,13 @@ def test_accepting_the_clock_confirms_as_set_does(guarded, clock):
     assert guarded.stored() == 2
     guarded.cli("sweep", "--accept-clock", "--yes")
     assert (guarded.stored(), step(guarded), changes(guarded)[0].action) == (0, None, "accept-clock")
+
+
+def test_a_pause_that_overtakes_a_resume_stands(node, monkeypatch):
+    node.series(ages=[1, 2, 100])
+    node.set_retention("Series", "1m")
+    node.call(routes.PAUSE, Pause(True))
+    monkeypatch.setattr(consent, "require", lambda request, _: request.paused or node.call(routes.PAUSE, Pause(True)))
+    assert "the pause stands" in node.cli("schema-retention", "resume", code=1).stderr
+    node.tick()
+    assert node.stored() == 3

@@ -170,3 +170,10 @@ def test_the_log_is_bounded(node):
     sizes = [path.stat().st_size for path in node.home.data.glob("node.log*")]
     assert len(sizes) == log.OLD_FILES + 1
     assert max(sizes) <= log.FILE_BYTES
+
+
+def test_a_mistyped_home_is_not_backed_up_or_called_healthy(real, tmp_path):
+    for command in (["backup", "create", tmp_path / "backups"], ["verify"], ["status", "--check", "--no-daemon"]):
+        result = real.run(*command, code=1)
+        assert "There is no home at" in result.stdout + result.stderr
+    assert not real.home.path.exists()

@@ -154,3 +154,12 @@ def test_a_full_disk_refuses_writes_and_the_sweep_frees_it(small_disk, clock, la
         assert problems(node) == []
     finally:
         node.stop()
+
+
+def test_compaction_gives_up_on_a_long_read_and_leaves_the_node_working(node, monkeypatch):
+    monkeypatch.setattr("node.store.store._SWAP_WAIT_MS", 5)
+    node.series(ages=[1])
+    with node.runtime.store.reading():
+        assert "A long read" in node.cli("compact", code=1).stderr
+    node.put("Series", {"host": "b"})
+    assert node.count("Series") == 2

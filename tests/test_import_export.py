@@ -87,3 +87,31 @@ def test_export_says_when_it_leaves_out_expired_rows(node):
     assert len(json.loads(result.stdout)["rows"]) == 2
     assert "1 expired row hidden" in result.stderr
     assert len(node.cli("export", "--schema", "Series", "--include-expired").stdout.splitlines()) == 3
+
+
+def test_importing_the_same_fields_with_a_longer_lifetime_keeps_the_row(node, clock):
+    node.create_schema("S", hash_field="id")
+    node.put("S", {"id": "a"}, ttl="1m")
+    assert counts(load(node, json.dumps({"id": "a", "_expires_at": START_SECS + DAY}), schema="S")) == {"replaced": 1}
+    clock.advance(61)
+    assert node.count("S") == 1
+
+
+def test_importing_a_row_again_renews_it_where_age_counts_from_the_last_write(node, clock):
+    node.create_schema("S", hash_field="id")
+    node.set_retention("S", "1m")
+    for expected in ({"imported": 1}, {"unchanged": 1}, {"unchanged": 1}):
+        assert counts(load(node, '{"id": "a"}', schema="S")) == expected
+        clock.advance(59)
+        assert node.count("S") == 1
+
+
+def test_replace_leaves_one_row_for_a_time_and_delete_names_the_others(node):
+    node.series()
+    twins = "host,time,v\na,1700000000,1\na,1700000000,2\n"
+    load(node, twins)
+    said = node.cli("delete", "--schema", "Series", "--hash", "a", "--range", 1700000000).stderr
+    assert "Another row has that time: --range '00000000001700000000#" in said
+    load(node, twins)
+    load(node, twins, "--replace")
+    assert [row["v"] for row in node.query("Series")] == ["2"]

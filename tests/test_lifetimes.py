@@ -193,3 +193,12 @@ def test_the_delete_rate_and_batch_size_set_the_pace(node, clock, rate, batch):
     assert node.sweep().rows_reaped == 200
     assert clock.elapsed_us() / 1e6 == pytest.approx(200 / rate, rel=0.06)
     assert {entry.keys for entry in ledger(node)} == {batch}
+
+
+def test_a_new_schedule_stops_a_running_pass(node):
+    node.series(ages=range(100, 200))
+    node.set_retention("Series", "1m", delete_rate=10, confirm=True)
+    node.one_round()
+    node.set_retention("Series", schedule="@yearly")
+    node.tick()
+    assert (node.stored(), node.policy_status().reason) == (90, "schedule")

@@ -203,3 +203,9 @@ def test_apply_is_all_or_nothing(node, tmp_path, second, code):
     (path := tmp_path / "policies.toml").write_text(f'[policies.Series]\nttl = "1d"\n{second}')
     node.cli("schema-retention", "apply", path, code=code)
     assert (policy(node), policy(node, "Other")) == (None, None)
+
+
+def test_a_named_partition_with_no_rows_is_pointed_out(node):
+    node.series(ages=[1])
+    said = node.retention_cli("set", "Series", "--ttl", "1d", "--hash", "a", "--hash", "a,b").stdout
+    assert 'check the spelling: "a,b"\n' in said

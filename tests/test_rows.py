@@ -130,3 +130,10 @@ def test_put_reads_json_lines_and_a_bad_line_stores_nothing(real):
     assert real.client.count("S") == 0
     real.run("put", "--schema", "S", input='{"id": "a"}\n{"id": "b"}\n')
     assert real.client.count("S") == 2
+
+
+def test_since_says_that_it_leaves_out_undated_keys(node):
+    node.create_schema("S", range_field="r")
+    node.put("S", {"r": "2014-04-10"})
+    result = node.cli("query", "--schema", "S", "--since", "2014-01-01", "--count")
+    assert (result.stdout, "undated" in result.stderr) == ("0\n", True)

@@ -7,10 +7,11 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from lastdb_cli import invocation, output
+from lastdb_cli import invocation, output, policy_text
 from lastdb_cli.options import AnySchemaOption, JsonOption, examples, group
 from node.units import counted
 from node.wire import routes
+from node.wire.policy import Settings
 from node.wire.rows import ChangeLog, Ledger, LedgerReply, ReadAudit
 
 app = group()
@@ -76,4 +77,6 @@ def _table(entries: list[Any], *, changes: bool) -> None:
 def _brief(value: Any) -> str:
     if not isinstance(value, dict):
         return value or "-"
+    if "ttl_seconds" in value:
+        value = policy_text.to_table(msgspec.convert(value, Settings))
     return " ".join(f"{name}={output.compact_json(each)}" for name, each in value.items() if each not in (None, [], {}))

@@ -56,8 +56,10 @@ def list_backups(destination: Destination, as_json: JsonOption = False) -> None:
 
     def render(reply: wire.Backups) -> None:
         if reply.backups:
-            rows = [(each.id, each.created_at, each.rows, format_size(each.bytes)) for each in reply.backups]
-            output.table(("ID", "CREATED", "ROWS", "SIZE"), rows)
+            rows = [
+                (each.id, each.home[:8], each.created_at, each.rows, format_size(each.bytes)) for each in reply.backups
+            ]
+            output.table(("ID", "HOME", "CREATED", "ROWS", "SIZE"), rows)
         else:
             output.note(f"{destination} holds no complete backup.")
         output.note(*(f"{id} was never finished and does not count; you may remove it." for id in reply.incomplete))
@@ -80,6 +82,7 @@ def restore(destination: Destination, id: IdOption = None, as_json: JsonOption =
 
     def render(reply: wire.Restored) -> Iterator[str]:
         yield f"Restored {reply.backup.id} from {reply.backup.created_at}: {_size(reply.backup)}."
+        yield from reply.notes
         yield "Rows that were erased since the backup are back."
         yield f"The node is paused, with {counted(reply.rows_overdue, 'row')} overdue; expired rows are hidden."
         yield "To keep them, lengthen or clear the policy, or pin them. Then: lastdb schema-retention resume"

@@ -36,6 +36,8 @@ def export(
     def pages() -> Iterator[list[Fields]]:
         nonlocal hidden
         for page in client.export_pages(info.label, include_expired=include_expired):
+            if page.left_behind:
+                output.note(f"The export leaves out this schema's {' and '.join(page.left_behind)}; a backup has them.")
             hidden += page.hidden_expired or 0
             activity.done += len(page.rows) + (page.hidden_expired or 0)
             yield page.rows

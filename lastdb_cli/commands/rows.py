@@ -121,6 +121,8 @@ def query(
         for page in chain([first], pages):
             output.json_lines([result.fields for result in page.results])
     output.note_hidden(first.hidden_expired)
+    if first.skips_undated:
+        output.note("--since and --until leave out this schema's undated keys; a --time-field schema has none.")
 
 
 def _one_document(whole: wire.Page, later: Iterator[wire.Page]) -> None:
@@ -148,8 +150,13 @@ def delete(
     schema: SchemaOption, hash: HashOption = None, range: RangeOption = None, as_json: JsonOption = False
 ) -> None:
     """Erase one row, by its whole key. An absent row is no error."""
-    reply = connect().call(routes.MUTATE, wire.Mutation(schema, "delete", key_value=Key(hash, range)))
+    client = connect()
+    reply = client.call(routes.MUTATE, wire.Mutation(schema, "delete", key_value=Key(hash, range)))
     output.show(reply, lambda reply: ["Deleted 1 row." if reply.existed else "There was no such row."])
+    if client.schema(schema).time_series:
+        same_time = wire.Filter(hash_range_prefix=wire.HashPrefix(hash or "", f"{reply.key.range}#"))
+        for twin in client.call(routes.QUERY, wire.Query(schema, filter=same_time)).results:
+            output.note(f"Another row has that time: --range '{twin.key.range}'")
 
 
 @app.command(epilog=examples("lastdb follow --schema Cpu --hash web1"))

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from lastdb_cli.files.conventions import Convention
 from node.errors import Invalid, quoted
 
-_FORMAT_HINT = "Give its pattern, like --time-format '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'."
+_FORMAT_HINT = "Give its pattern, like --time-format '%d/%m/%Y' or '%m/%d/%Y', with ' %H:%M' if it has a time."
 _FOLDS = {"before": 0, "after": 1}
 _LONGEST_TIME = 100
 

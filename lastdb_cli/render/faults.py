@@ -58,6 +58,8 @@ def of_policy(schema: str, policy: PolicyStatus, max_lag_secs: int, *, running: 
 def everything(status: Status, max_lag_secs: int, *, needs_daemon: bool) -> Iterator[str]:
     if needs_daemon and not status.running:
         yield "The node is not running. Try: lastdb node start"
+    if not status.disk.live_bytes:
+        yield f"There is no home at {status.home}. Check --data-dir or LASTDB_HOME."
     yield from of_node(status)
     for schema, policy in status.local_retention.policies.items():
         if fault := of_policy(schema, policy, max_lag_secs, running=status.running):

@@ -6,7 +6,7 @@ from lastdb_cli.output import compact_json
 from lastdb_cli.policy_text import to_table
 from lastdb_cli.render.keys import key_words
 from node import limits
-from node.errors import command
+from node.errors import command, quoted
 from node.units import counted, duration_in_words, format_duration, format_size
 from node.wire.policy import Settings
 from node.wire.retention import Impact, PolicyChange, PolicyView, RetentionReply
@@ -82,6 +82,10 @@ def view(shown: PolicyView) -> Iterator[str]:
     ]
     facts += [("pinned", f"and {shown.pin_count - len(shown.pins)} more")] * (shown.pin_count > len(shown.pins))
     facts += [("note", text) for text in kept_in_doubt(shown.rows_undated, shown.rows_far_ahead)]
+    if shown.empty_partitions:
+        facts.append(
+            ("note", f"no rows yet, so check the spelling: {', '.join(map(quoted, shown.empty_partitions[:10]))}")
+        )
     yield from (f"  {name:<12} {text}" for name, text in facts)
 
 

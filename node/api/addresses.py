@@ -43,12 +43,13 @@ def bound_position(schema: Schema, text: str) -> Position:
     return keys.series_position(text)
 
 
+def _parts(schema: Schema, key: Key) -> list[tuple[str, str | None, str | None]]:
+    """The name, value and field of each part of a key."""
+    return [("hash", key.hash, schema.info.key.hash_field), ("range", key.range, schema.info.key.range_field)]
+
+
 def check_key_parts(schema: Schema, key: Key) -> None:
-    fields = schema.info.key
-    for part, value, field in (
-        ("hash", key.hash, fields.hash_field),
-        ("range", key.range, fields.range_field),
-    ):
+    for part, value, field in _parts(schema, key):
         if value and field is None:
             raise Invalid(
                 f"{schema.label} is a {schema.layout} schema, so its keys have no {part}.",
@@ -60,18 +61,14 @@ def check_key_parts(schema: Schema, key: Key) -> None:
 def address_of(schema: Schema, key: Key) -> Address:
     """A whole key, as `get` and `delete` take it."""
     check_key_parts(schema, key)
-    fields = schema.info.key
-    for part, value, field in (
-        ("hash", key.hash, fields.hash_field),
-        ("range", key.range, fields.range_field),
-    ):
+    for part, value, field in _parts(schema, key):
+        if field is not None and not value:
+            raise Invalid(
+                f"A key of {schema.label} needs a {part}: the row's {quoted(field)}.",
+                f"Add --{part}, or see {command('query', '--schema', schema.label)}",
+                code="bad_key",
+            )
         if field is not None:
-            if not value:
-                raise Invalid(
-                    f"A key of {schema.label} needs a {part}: the row's {quoted(field)}.",
-                    f"Add --{part}, or see {command('query', '--schema', schema.label)}",
-                    code="bad_key",
-                )
             _key_text(value, field)
     if not schema.is_series:
         return "", keys.plain_position(key.hash or "")

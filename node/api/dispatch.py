@@ -10,16 +10,18 @@ import msgspec
 from node import limits
 from node.api import (
     audit,
-    control,
     emptying,
     importing,
     maintenance,
     mutations,
+    pausing,
+    pinning,
     policies,
     queries,
     samples,
     schemas,
     status,
+    sweeping,
 )
 from node.errors import Invalid, NodeError, from_os_error
 from node.runtime import View
@@ -53,10 +55,10 @@ HANDLERS: dict[AnyRoute, Callable[[Any, Any], Any]] = {
     routes.POLICY: policies.get,
     routes.POLICIES: policies.list_all,
     routes.APPLY: policies.apply,
-    routes.PAUSE: control.pause,
-    routes.PIN: control.pin,
-    routes.EXPLAIN: control.explain_row,
-    routes.SWEEP: control.sweep,
+    routes.PAUSE: pausing.pause,
+    routes.PIN: pinning.pin,
+    routes.EXPLAIN: pinning.explain_row,
+    routes.SWEEP: sweeping.sweep,
     routes.BACKUP: maintenance.create_backup,
     routes.LIST_BACKUPS: maintenance.list_backups,
     routes.VERIFY_BACKUPS: maintenance.verify_backups,

@@ -10,10 +10,11 @@ from typing import IO
 from node import disk, health
 from node.api import dispatch
 from node.clock import Clock
-from node.errors import from_os_error
+from node.errors import NotFound, from_os_error
 from node.home import Home
 from node.runtime import Node, View
-from node.store import reader
+from node.store import read_only
+from node.wire import routes
 from node.wire.routes import AnyRoute
 
 # Long enough to serve a loop of calls from one opening, short enough to keep nobody waiting.
@@ -46,6 +47,11 @@ class Embedded:
     def call(self, route: AnyRoute, body: bytes, daemon_is_up: Callable[[], bool]) -> bytes | None:
         """None when a daemon took the home while this waited for it."""
         request = dispatch.parse(route.request, body, {})
+        # An empty backup or a clean bill of health would hide a mistyped path.
+        if route in (routes.BACKUP, routes.VERIFY) and not self._home.store.exists():
+            raise NotFound(
+                f"There is no home at {self._home.path}.", "Check --data-dir or LASTDB_HOME.", code="no_home"
+            )
         try:
             with self._in_use:
                 if self._node is None and route.access == "read" and (reply := self._read(route, request)):
@@ -64,7 +70,7 @@ class Embedded:
         with ExitStack() as stack:
             if self._home.data.exists():  # keeps a compaction from swapping the file meanwhile
                 stack.enter_context(disk.folder_lock(self._home.data, fcntl.LOCK_SH))
-            if reader.needs_migration(self._home.store):
+            if read_only.needs_migration(self._home.store):
                 return None
             return dispatch.perform(stack.enter_context(closing(View(self._home, Clock()))), route, request)
 

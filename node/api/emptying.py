@@ -6,6 +6,7 @@ from itertools import islice
 from node import activity, limits
 from node.api.schemas import users_schema
 from node.errors import Conflict, command
+from node.retention import consent
 from node.runtime import Node
 from node.store import audit, catalog, pins, reads, summary, tally
 from node.store.catalog import Schema
@@ -38,12 +39,8 @@ def _empty(node: Node, request: wire.Empty, action: str) -> wire.Emptied:
             )
         if not request.confirm_expire_existing:
             also = ", then the schema and its policy" if action == "drop" else ""
-            raise Conflict(
-                f"This would erase all {counted(rows, 'row')} of {schema.label}{also}. Nothing was changed.",
-                "If that is what you want, add --yes (over HTTP: confirm_expire_existing).",
-                code="confirmation_required",
-                details={"rows_taken": rows, "rows_covered": rows},
-            )
+            effect = f"erase all {counted(rows, 'row')} of {schema.label}{also}"
+            raise consent.needed(effect, rows_taken=rows, rows_covered=rows)
         with activity.track(f"Erasing {schema.label}", rows) as progress:
             finished = False
             while not finished:

@@ -1,6 +1,7 @@
 """Loading rows in bulk: each good row is stored, each bad one is named, and a repeat changes nothing."""
 
 import hashlib
+import re
 
 import msgspec
 
@@ -9,7 +10,7 @@ from node.api.writing import Writing, check_batch_size
 from node.errors import Conflict, Invalid, NodeError, quoted
 from node.runtime import Node
 from node.store import keys
-from node.store.reads import Address, Row
+from node.store.reads import Address, Row, Span
 from node.store.session import Session
 from node.store.writes import PLAIN, Own, check_depth
 from node.times import parse_time_us
@@ -17,6 +18,7 @@ from node.wire.base import Fields, Key
 from node.wire.rows import Import, Imported, Rejection
 from node.wire.schemas import EXPORT_FIELDS
 
+_DIGEST = re.compile("[0-9a-f]{16}")
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -44,12 +46,8 @@ class _Loader:
 
     def load(self, rows: list[Fields], first_us: int) -> None:
         target, report = self._target, self.report
-        check, locate, find, put = (
-            target.checker.check,
-            target.locator.from_fields,
-            target.rows.find,
-            target.rows.put,
-        )
+        check, locate = target.checker.check, target.locator.from_fields
+        find, put = target.rows.find, target.rows.put
         for index, fields in enumerate(rows):
             try:
                 if fields.keys().isdisjoint(EXPORT_FIELDS):
@@ -63,6 +61,8 @@ class _Loader:
                     report.imported += 1
                 else:
                     self._reconcile(address, fields, written_us, own, aged, old)
+                    if old and self._replace and self._time_field and not aged:
+                        self._erase_twins(old)
             except NodeError as error:
                 report.rejected += 1
                 report.rejections.append(Rejection(index, error.message))
@@ -90,29 +90,49 @@ class _Loader:
     ) -> None:
         target, report = self._target, self.report
         check_depth(fields)
-        content = self._content(fields)
-        same = old is not None and self._content(old.fields(target.rows.session)) == content
-        # Even beside an expired row: lengthening the policy must bring back both.
-        if old and not same and self._time_field and not self._replace:
-            digest = hashlib.sha256(content).hexdigest()[:16]
-            address = (address[0], keys.series_position(f"{old.key_text}#{digest}"))
-            old = target.rows.find(address)
-            same = old is not None
-        if old and same and not (aged and written_us > old.written):
-            stays_expired = old.expired and target.rows.would_expire(address, fields, written_us, own)
-            if stays_expired or not old.expired:
-                report.unchanged += 1
-                report.already_expired += stays_expired
-                return
+        address, old = self._beside_a_different_row(address, fields, old)
+        same = old is not None and self._is_same(old, fields, own) and not (aged and written_us > old.written)
+        revives = old is not None and old.expired and not target.rows.would_expire(address, fields, written_us, own)
+        if old and same and not (revives or self._would_renew(old, aged)):
+            report.unchanged += 1
+            report.already_expired += old.expired
+            return
         alive = old is not None and not old.expired
         if old and alive and aged and written_us < old.written and not self._replace:
             raise Conflict("The stored row was written later than this one; --replace overwrites it.", "")
         expired = target.rows.put(address, fields, written_us, old, own)
         report.already_expired += expired
-        report.replaced += alive
         report.imported += not alive
+        report.unchanged += alive and same
+        report.replaced += alive and not same
         if not expired:
             target.announce(address, fields)
+
+    def _beside_a_different_row(self, address: Address, fields: Fields, old: Row | None) -> tuple[Address, Row | None]:
+        """In a time series both are kept. Even beside an expired row: a longer lifetime must bring back both."""
+        if old is None or not self._time_field or self._replace or self._has_content(old, fields):
+            return address, old
+        digest = hashlib.sha256(self._content(fields)).hexdigest()[:16]
+        address = (address[0], keys.series_position(f"{old.key_text}#{digest}"))
+        return address, self._target.rows.find(address)
+
+    def _erase_twins(self, replaced: Row) -> None:
+        """The rows that earlier imports kept beside this one: replacing a time leaves one row for it."""
+        writer, prefix = self._target.rows, f"{replaced.key_text}#"
+        for twin in writer.rows_in(Span(replaced.hash, keys.series_position(prefix), keys.prefix_end(prefix))):
+            if _DIGEST.fullmatch(twin.key_text, len(prefix)) and not (twin.chunk or twin.pinned_in(writer.schema)):
+                writer.delete(twin, "replace")
+
+    def _is_same(self, old: Row, fields: Fields, own: Own) -> bool:
+        return (old.expires, old.last_n) == (own.expires_us, own.last_n) and self._has_content(old, fields)
+
+    def _would_renew(self, old: Row, aged: bool) -> bool:
+        """Where age counts from the last write, a row that is imported again is still wanted."""
+        schema = self._target.schema
+        return schema.rules.policy.age_from == "written" and not (aged or old.chunk or old.pinned_in(schema))
+
+    def _has_content(self, old: Row, fields: Fields) -> bool:
+        return self._content(old.fields(self._target.rows.session)) == self._content(fields)
 
     def _content(self, fields: Fields) -> bytes:
         """Without the time, whose spelling does not make a row different."""

@@ -33,14 +33,13 @@ def verify_backups(view: View, request: wire.BackupRef) -> wire.BackupsVerified:
     destination = open_destination(request.destination, request.aws)
     with tempfile.TemporaryDirectory() as scratch:
         chosen = manifest.choose(destination, request.destination, request.id, Path(scratch))
-        problems = {each.id: create.verify(destination, each, Path(scratch)) for each in chosen}
+        problems = {each.id: manifest.verify(destination, each, Path(scratch)) for each in chosen}
     return wire.BackupsVerified(problems, ok=not any(problems.values()))
 
 
 def restore_backup(node: Node, request: wire.BackupRef) -> wire.Restored:
     destination = open_destination(request.destination, request.aws)
-    restored, overdue = restore.restore(node, destination, request.destination, request.id)
-    return wire.Restored(restored.info, overdue)
+    return restore.restore(node, destination, request.destination, request.id)
 
 
 def compact(node: Node, request: wire.Compact) -> wire.Compacted:

@@ -11,7 +11,7 @@ from node.api import addresses
 from node.api.row_checks import FieldChecker
 from node.errors import Invalid, NotFound, TooLarge, command
 from node.runtime import View
-from node.store import catalog, keys, reads
+from node.store import catalog, keys, pins, reads, summary
 from node.store.catalog import Schema
 from node.store.reads import Address, Row, Span
 from node.store.session import Session
@@ -77,11 +77,12 @@ def query(view: View, request: wire.Query) -> wire.Page:
             counts = [reads.count(session, schema, span, now_us) for span in spans]
             hidden = 0 if request.include_expired else sum(expired for _, expired in counts)
             total = sum(stored for stored, _ in counts) - hidden
+        skips_undated = any(span.dated for span in spans) and summary.has_undated_keys(session, schema)
     if names := request.fields:
         for result in results:
             result.fields = {name: result.fields[name] for name in names if name in result.fields}
     following = results[-1].key if has_more and results else None
-    return wire.Page(results, total, hidden, len(results), limit, offset, has_more, following)
+    return wire.Page(results, total, hidden, len(results), limit, offset, has_more, following, skips_undated)
 
 
 def _page(
@@ -174,7 +175,9 @@ def export(view: View, request: wire.Export) -> wire.Exported:
         )
         hidden = None if after or request.include_expired else reads.count(session, schema, Span(), now_us)[1]
         exported = [_exported(session, schema, row) for row in rows]
-    return wire.Exported(exported, hidden, exported[-1]["_key"] if has_more else None)
+        extras = {"chunk files": schema.has_chunks, "pins": not after and pins.count(session, schema)}
+    following = exported[-1]["_key"] if has_more else None
+    return wire.Exported(exported, hidden, following, [name for name, has in extras.items() if has and not after])
 
 
 def _exported(session: Session, schema: Schema, row: Row) -> Fields:

@@ -81,9 +81,11 @@ def put(node: Node, request: wire.PutChunks) -> wire.ChunksPut:
         report = wire.ChunksPut(rejections=rejections)
         for written_us, chunk in enumerate(fresh, start=first_us):
             if not _is_stored(old := target.rows.find(chunk.address)):
+                if old:
+                    target.rows.delete(old, "replace")
                 manifest = _manifest(schema, chunk)
                 own = Own(chunk=chunk.file.name, chunk_bytes=chunk.file.bytes)
-                report.already_expired += target.rows.put(chunk.address, manifest, written_us, old, own)
+                report.already_expired += target.rows.put(chunk.address, manifest, written_us, None, own)
                 target.announce(chunk.address, manifest)
                 chunk_index.attach(session, chunk.file.name)
                 report.chunks += 1
@@ -102,8 +104,8 @@ def put(node: Node, request: wire.PutChunks) -> wire.ChunksPut:
 
 
 def _is_stored(row: reads.Row | None) -> bool:
-    """An exported manifest that was imported again has no file."""
-    return row is not None and row.chunk is not None
+    """An expired manifest is about to be erased, and one that was exported and imported again has no file."""
+    return row is not None and row.chunk is not None and not row.expired
 
 
 def _by_hour(

@@ -3,7 +3,7 @@
 import os
 import signal
 
-from node import __version__, activity, health
+from node import __version__, activity, health, trends
 from node.retention.report import Reporter
 from node.runtime import View
 from node.times import format_second
@@ -50,7 +50,7 @@ def status(view: View, request: Nothing) -> wire.StatusReply:
                 disk=health.disk_usage(view, session),
                 backup_running=view.state.backup_running,
                 last_backup=session.setting("last_backup", wire.LastBackup),
-                growing=health.growing(session, now_us),
-                trends=health.trends(session, now_us),
+                growing=trends.growing(session, now_us),
+                trends=trends.trends(session, now_us),
             )
         )

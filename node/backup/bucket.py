@@ -17,7 +17,7 @@ from node.errors import Invalid, Unavailable, quoted
 # The sweep waits for a backup, so each request has a time limit and few retries.
 REQUEST_TIMEOUT = timedelta(seconds=60)
 _RETRIES = 2
-_PART_BYTES = 8 * 1024 * 1024
+_PART_BYTES = 5 * 1024 * 1024  # the least that S3 takes
 _MOST_PARTS = 9_000  # S3 allows 10,000
 _PARTS_AT_ONCE = 2
 

@@ -1,4 +1,4 @@
-"""Taking a backup, checking one, and thinning out the old ones."""
+"""Taking a backup, and thinning out the old ones."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -33,8 +33,9 @@ def create(node: Node, destination: Destination, address: str, keep: int | None)
     """Returns the new backup and the ids of those removed."""
     with node.maintenance():
         scratch, now_us = node.home.scratch, node.guard.now_us()
-        with node.store.lock:
-            id = manifests.new_id(node.guard.reserve_write_times(1), node.user_hash)
+        with node.store.reading() as session:
+            previous = session.setting("last_backup", LastBackup)
+        id = manifests.new_id(now_us, node.user_hash, previous.id if previous else None)
         try:
             with _sweep_held_off(node):
                 node.store.write(node.save_in)
@@ -79,17 +80,8 @@ def _copy(node: Node, destination: Destination, id: str, now_us: int) -> Manifes
     return Manifest(migrations.current_format(), id, format_second(now_us), node.user_hash, rows, files)
 
 
-def verify(destination: Destination, manifest: Manifest, scratch: Path) -> list[str]:
-    found: list[str] = []
-    with activity.track(f"Verifying {manifest.id}", len(manifest.files)) as progress:
-        for _, _, problems in manifests.checked_files(destination, manifest, scratch):
-            found += problems
-            progress.done += 1
-    return found
-
-
 def _thin_out(destination: Destination, new: Manifest, keep: int, scratch: Path) -> list[str]:
-    if problems := verify(destination, new, scratch):
+    if problems := manifests.verify(destination, new, scratch):
         destination.remove(new.id, MANIFEST)
         raise Conflict(
             f"The new backup did not read back whole ({problems[0]}). It was discarded, and the older ones kept.",

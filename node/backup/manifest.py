@@ -1,4 +1,4 @@
-"""The manifest, which is written last and makes a set of files a backup."""
+"""The manifest, which is written last and makes a set of files a backup, and the checks against it."""
 
 import hashlib
 import re
@@ -9,10 +9,11 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from node import activity
 from node.backup.destinations import Destination
 from node.errors import NotFound, quoted
 from node.store import integrity, snapshots
-from node.times import to_datetime
+from node.times import parse_time_us, to_datetime
 from node.wire.disk import BackupInfo
 
 MANIFEST = "manifest.json"
@@ -49,8 +50,10 @@ class Manifest(Struct):
         return BackupInfo(self.id, self.created_at, self.home, self.rows, size, len(self.files))
 
 
-def new_id(at_us: int, user_hash: str) -> str:
-    """Ids sort by time."""
+def new_id(at_us: int, user_hash: str, previous_id: str | None) -> str:
+    """A home's ids sort in the order that its backups were taken, whatever the clock has done."""
+    if previous_id:
+        at_us = max(at_us, parse_time_us(previous_id.partition("-")[0], any_year=True) + 1)
     return f"{to_datetime(at_us):%Y%m%dT%H%M%S.%f}Z-{user_hash[:8]}"
 
 
@@ -75,7 +78,11 @@ def choose(destination: Destination, address: str, id: str | None, scratch: Path
     found = [manifest for manifest in list_backups(destination, scratch)[0] if id in (None, manifest.id)]
     if not found:
         what = f"complete backup {quoted(id)}" if id else "complete backup"
-        raise NotFound(f"{address} holds no {what}.", "See what is there with `lastdb backup list`.", code="no_backup")
+        raise NotFound(
+            f"{address} holds no {what}.",
+            "DEST is the folder that holds the backups; `lastdb backup list` shows the ids for --id.",
+            code="no_backup",
+        )
     return found
 
 
@@ -95,3 +102,12 @@ def checked_files(
             yield name, path, problems
         else:
             yield name, path, []
+
+
+def verify(destination: Destination, manifest: Manifest, scratch: Path) -> list[str]:
+    found: list[str] = []
+    with activity.track(f"Verifying {manifest.id}", len(manifest.files)) as progress:
+        for _, _, problems in checked_files(destination, manifest, scratch):
+            found += problems
+            progress.done += 1
+    return found

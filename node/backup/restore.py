@@ -6,20 +6,21 @@ from node import activity, chunks, config, disk
 from node.backup import manifest as manifests
 from node.backup.destinations import Destination
 from node.backup.manifest import CHUNKS, CONFIG, STORE, Manifest
-from node.errors import Conflict
+from node.errors import Conflict, NodeError
 from node.retention import consent
 from node.runtime import Node
 from node.store import audit, catalog, migrations, snapshots, summary
 from node.store.chunk_index import ChunkFile
+from node.wire.disk import Restored
 from node.wire.status import LastBackup
 
 
-def restore(node: Node, destination: Destination, address: str, id: str | None) -> tuple[Manifest, int]:
-    """Returns the backup, and how many of its rows are overdue. Until the last step the home is unchanged."""
+def restore(node: Node, destination: Destination, address: str, id: str | None) -> Restored:
+    """Until the last step the home is unchanged."""
     with node.maintenance(), node.control:
         _require_empty(node)
         scratch = node.home.scratch
-        manifest = manifests.choose(destination, address, id, scratch)[0]
+        manifest, *others = manifests.choose(destination, address, id, scratch)
         if manifest.format > migrations.current_format():
             raise Conflict(f"The backup {manifest.id} is from a newer lastdb.", "Upgrade lastdb.", code="newer_format")
         while chunks.collect_step(node):
@@ -31,20 +32,20 @@ def restore(node: Node, destination: Destination, address: str, id: str | None) 
         ]
         with chunks.arriving(node, chunk_files):
             _download(node, destination, manifest)
-            defaults = config.load(scratch / CONFIG) if CONFIG in manifest.files else node.config
             _pause(scratch / STORE, manifest, address, node.guard.now_us())
             with node.sweeper.between_passes(), node.store.lock:
                 _require_empty(node)
-                if CONFIG in manifest.files:
-                    _replace_config(node, scratch / CONFIG)
                 node.store.replace_file(scratch / STORE)
-                node.config = node.sweeper.config = defaults
                 node.followers.end()
                 node.load()
+        notes = _restore_config(node, scratch / CONFIG) if CONFIG in manifest.files else []
+    if any(other.home != manifest.home for other in others):
+        notes.append(f"{address} also has backups of other homes. This is the newest, of home {manifest.home[:8]}.")
     node.log.info("restored backup %s; the node is paused", manifest.id)
     with node.store.reading() as session:
         schemas = [schema for schema in catalog.expiring(session) if not schema.info.system]
-        return manifest, sum(consent.overdue(session, each, node.guard.now_us()).rows_taken for each in schemas)
+        overdue = sum(consent.overdue(session, each, node.guard.now_us()).rows_taken for each in schemas)
+    return Restored(manifest.info, overdue, notes)
 
 
 def _require_empty(node: Node) -> None:
@@ -85,9 +86,18 @@ def _pause(snapshot: Path, manifest: Manifest, address: str, now_us: int) -> Non
     disk.sync(snapshot)
 
 
-def _replace_config(node: Node, new: Path) -> None:
-    current = node.home.config
-    if current.exists() and current.read_bytes() != new.read_bytes():
-        disk.copy_private(current, current.with_name("config.before-restore.toml"))
-    disk.copy_private(new, current)
+def _restore_config(node: Node, saved: Path) -> list[str]:
+    """Returns what the user should know. A mistake in the saved file must not cost the rows."""
+    current, notes = node.home.config, []
+    try:
+        defaults = config.load(saved)
+    except NodeError:
+        disk.copy_private(saved, aside := current.with_name("config.from-backup.toml"))
+        return [f"The backup's config.toml has a mistake, so it is not in use: see {aside}."]
+    if current.exists() and current.read_bytes() != saved.read_bytes():
+        disk.copy_private(current, aside := current.with_name("config.before-restore.toml"))
+        notes.append(f"The config.toml that was here is now {aside}.")
+    disk.copy_private(saved, current)
     disk.sync(node.home.path)
+    node.config = node.sweeper.config = defaults
+    return notes

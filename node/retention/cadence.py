@@ -72,7 +72,7 @@ def due_us(schema: Schema, progress: Progress, config: Config, now_us: int) -> i
     if counters.failures_in_a_row and progress.woken_us is None and counters.last_failure_us <= now_us:
         back_off_us = SECOND_US << min(counters.failures_in_a_row - 1, 20)
         return counters.last_failure_us + min(back_off_us, _LONGEST_BACK_OFF_US)
-    schedule = (schema.policy and schema.policy.schedule) or config.schedule
+    schedule = pace(schema.policy, config).schedule
     if schedule and schema.ready and not counters.failures_in_a_row:
         try:
             return next_run_us(schedule, max(last_run_us, set_us))

@@ -51,16 +51,16 @@ def require(consent: Consent, impacts: dict[str, Impact], **details: Any) -> Non
             f"{each.rows_taken} of the {counted(each.rows_covered, 'row')} that it covers in {label}"
             for label, each in doubtful.items()
         ]
-        raise Conflict(
-            f"This would let the sweep erase {', and '.join(losses)}. Nothing was changed.",
-            "If that is what you want, add --yes (over HTTP: confirm_expire_existing).",
-            code="confirmation_required",
-            details=msgspec.to_builtins(
-                {
-                    "rows_taken": sum(each.rows_taken for each in doubtful.values()),
-                    "rows_covered": sum(each.rows_covered for each in doubtful.values()),
-                    "impacts": doubtful,
-                    **details,
-                }
-            ),
-        )
+        totals = {
+            name: sum(getattr(each, name) for each in doubtful.values()) for name in ("rows_taken", "rows_covered")
+        }
+        raise needed(f"let the sweep erase {', and '.join(losses)}", **totals, impacts=doubtful, **details)
+
+
+def needed(effect: str, **details: Any) -> Conflict:
+    return Conflict(
+        f"This would {effect}. Nothing was changed.",
+        "If that is what you want, add --yes (over HTTP: confirm_expire_existing).",
+        code="confirmation_required",
+        details=msgspec.to_builtins(details),
+    )

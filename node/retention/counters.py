@@ -1,6 +1,6 @@
 """What the sweep has done and is doing. Rows and batches are counted by the store, with each erasure."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -61,7 +61,7 @@ class SweepState:
         self.backup_running = False
         self.counters = NodeCounters()
         self.schemas: defaultdict[int, Progress] = defaultdict(Progress)
-        self.changing: Counter[int] = Counter()
+        self.changing: list[frozenset[int]] = []
         self.wakings = 0
 
     def load(self, session: Session) -> None:
@@ -87,9 +87,8 @@ class SweepState:
     @contextmanager
     def standing_back(self, schema_ids: Iterable[int]) -> Iterator[None]:
         """Keep the sweep off these schemas, so that it does not race a change meant to save their rows."""
-        ids = list(schema_ids)
-        self.changing.update(ids)
+        self.changing.append(ids := frozenset(schema_ids))
         try:
             yield
         finally:
-            self.changing.subtract(ids)
+            self.changing.remove(ids)

@@ -60,6 +60,7 @@ class Reporter:
         """`policy` is the stored one, or one that is being tried out."""
         session = self._session
         ttl_seconds = policy and policy.ttl_seconds
+        named = sorted({*(policy.hash_partitions or ()), *policy.hash_ttl_seconds}) if policy else []
         return PolicyView(
             schema=schema.label,
             retention_policy=policy,
@@ -71,6 +72,7 @@ class Reporter:
             pins=pins.first(session, schema, _PINS_SHOWN),
             rows_undated=summary.undated_rows(session, schema),
             rows_far_ahead=self._far_ahead(schema),
+            empty_partitions=[hash for hash in named if not summary.has_partition(session, schema, hash)],
             error=schema.policy_error,
         )
 

@@ -13,9 +13,9 @@ from node.retention.counters import SweepState
 from node.retention.turns import Job, Turns
 from node.store import catalog
 from node.store.catalog import Schema
+from node.store.fair_lock import FairLock
 from node.store.selectors import CapWalk
 from node.store.store import Store
-from node.store.write_lock import WriteLock
 from node.units import SECOND_US
 from node.wire.retention import SweptSchema
 
@@ -31,9 +31,9 @@ class Sweeper:
         self._state = state
         self._log = log
         self._turns = Turns(store, guard, state, log)
-        self._round_lock = WriteLock()
+        self._round_lock = FairLock()
         self._jobs: dict[int, Job] = {}
-        self._pass_rows: int | None = None  # None while no user's schema has had a turn in this pass
+        self._pass_found_work: bool | None = None  # None while no user's schema has had a turn in this pass
         self._looked = (-1, 0)
 
     @property
@@ -57,7 +57,7 @@ class Sweeper:
         with self._round_lock:
             jobs = [self._admit(schema) for schema in schemas]
             for job in jobs:
-                job.walk = CapWalk()
+                job.walk, job.asked_for = CapWalk(), True
         with activity.track("Erasing rows") as progress:
             while not all(job.done for job in jobs):
                 with self._round_lock:
@@ -102,10 +102,10 @@ class Sweeper:
         wait_secs = min([self._turn(job) for job in jobs])
         self._state.counters.skipped_backup += any(job.outcome.skipped == cadence.BACKUP.sentence for job in jobs)
         if not self._jobs:
-            if self._pass_rows is not None:
+            if self._pass_found_work is not None:
                 self._state.counters.passes += 1
-                self._state.counters.settled = self._pass_rows == 0
-            self._pass_rows = None
+                self._state.counters.settled = not self._pass_found_work
+            self._pass_found_work = None
         elif wait_secs:
             self._guard.clock.wait(self._store.stopping, min(wait_secs, _LONGEST_WAIT_SECS))
 
@@ -121,7 +121,7 @@ class Sweeper:
         self._state.schemas[job.schema.id].running = False
         outcome = job.outcome
         if not job.schema.info.system and (outcome.rows_reaped or not outcome.skipped):
-            self._pass_rows = (self._pass_rows or 0) + outcome.rows_reaped + bool(outcome.error)
+            self._pass_found_work = bool(self._pass_found_work or outcome.rows_reaped or outcome.error)
         if outcome.rows_reaped:
             self._log.info(
                 "swept %r: rows_reaped=%d batches=%d exclusive_hold_us=%d%s",

@@ -30,6 +30,7 @@ class Job:
         self.schema = schema
         self.outcome = SweptSchema()
         self.done = False
+        self.asked_for = False
         self.walk = CapWalk()
         self.batches = self.hold_us = 0
         self.erasing_share = 0.5
@@ -54,7 +55,7 @@ class Turns:
 
     def take(self, job: Job, config: Config) -> float:
         """Returns how long the job must wait before its next turn. A failure ends this job alone."""
-        if self._state.changing[job.schema.id]:
+        if any(job.schema.id in ids for ids in tuple(self._state.changing)):
             return _STAND_BACK_SECS
         try:
             self._store.make_room()
@@ -83,8 +84,12 @@ class Turns:
                 if schema is None or block:
                     job.outcome.skipped, job.done = block.sentence if block else None, True
                     return 0.0
-                if (stored := policy.stored_policy(schema)) and stored.schedule is not None:
-                    check_schedule(stored.schedule)
+                schedule = cadence.pace(schema.policy, config).schedule
+                if schedule not in (None, cadence.pace(job.schema.policy, config).schedule) and not job.asked_for:
+                    job.done = True  # it has just been told to wait for another time
+                    return 0.0
+                if policy.stored_policy(schema) and schedule is not None:
+                    check_schedule(schedule)
                 sliced = self._slice(session, schema, job, config, now_us) if schema.ready else None
             if sliced is None:
                 marks.bring_in_line(self._store, schema.id, now_us)

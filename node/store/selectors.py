@@ -39,11 +39,8 @@ class Claim(Struct, gc=False):
     whole: bool = False
 
 
-class CapWalk(Struct):
-    """How far one pass has come through the partitions that may be over a cap."""
-
-    keep_last: int = 0
-    last_n: int = 0
+# For each lane, the partition that a pass has come to among those that may be over a cap.
+CapWalk = dict[Lane, int]
 
 
 class Selector:
@@ -97,10 +94,10 @@ class Selector:
 
     def _excesses(self, lane: Lane, walk: CapWalk) -> Generator[Claim | None, None, None]:
         idle = 0
-        with closing(excesses(self._session, self._schema, lane, self._now_us, getattr(walk, lane.cap))) as found:
+        with closing(excesses(self._session, self._schema, lane, self._now_us, walk.get(lane, 0))) as found:
             for claim in found:
                 # This partition may not be finished when the transaction ends, so the next starts with it.
-                setattr(walk, lane.cap, claim.part)
+                walk[lane] = claim.part
                 if claim.most > 0:
                     yield claim
                 elif (idle := idle + 1) % _IDLE_PARTITIONS_BETWEEN_PAUSES == 0:

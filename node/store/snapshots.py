@@ -9,7 +9,7 @@ import apsw
 from node import disk
 from node.errors import DiskFull
 from node.store import marking, migrations, shapes
-from node.store.reader import explaining, stored_format
+from node.store.read_only import explaining, stored_format
 from node.store.session import Session, connect
 from node.store.store import Store
 

@@ -1,4 +1,4 @@
-"""The store as its owner sees it: one writing connection, shared commits, and the upkeep of its files."""
+"""The store as its owner sees it: one writing connection, shared commits, and the swap of its file."""
 
 import fcntl
 import os
@@ -12,11 +12,11 @@ import apsw
 
 from node import disk
 from node.errors import Conflict, DiskFull, NodeError
-from node.store import marking, migrations, tally, wal
-from node.store.reader import StoreReader, explaining
+from node.store import marking, migrations, read_only, tally, wal
+from node.store.fair_lock import FairLock
+from node.store.read_only import StoreReader
 from node.store.session import Session, connect, disk_full, explain_failure
 from node.store.space import MARGIN_BYTES
-from node.store.write_lock import WriteLock
 
 T = TypeVar("T")
 Events = list[tuple[int, str, dict[str, Any]]]
@@ -28,7 +28,7 @@ _WRITER_PRAGMAS = {
     "temp_store": "memory",
     "journal_size_limit": wal.SIZE_LIMIT_BYTES,
 }
-_VACUUM_STEP_PAGES = 64
+_SWAP_WAIT_MS = 30_000
 
 
 class _Job(Generic[T]):
@@ -47,11 +47,10 @@ class Store(StoreReader):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.lock = WriteLock()
+        self.lock = FairLock()
         self.followed: Container[int] = ()
         self.on_events: Callable[[Events], None] = lambda events: None
         self._jobs: deque[_Job[Any]] = deque()
-        self._shrinking = False
         self._unsynced = False
         self.writes = 0  # of rows, so that background work can tell when to step lightly
         self._open_writer()
@@ -60,7 +59,7 @@ class Store(StoreReader):
     def _open_writer(self) -> None:
         if not self.path.exists():
             disk.write_private(self.path, b"")  # SQLite gives its other files the same mode
-        with explaining(self.path):
+        with read_only.explaining(self.path):
             db = connect(self.path, writable=True)
             try:
                 migrations.migrate(db)
@@ -205,7 +204,8 @@ class Store(StoreReader):
         return explain_failure(error, self.path)
 
     @contextmanager
-    def _checkpointing(self) -> Iterator[None]:
+    def explaining(self) -> Iterator[None]:
+        """For work on the files outside a transaction."""
         try:
             yield
         except apsw.Error as error:
@@ -214,45 +214,26 @@ class Store(StoreReader):
     def make_room(self) -> None:
         """Call before a transaction, and without the lock where possible."""
         if self.full or self.wal.crowded:
-            with suppress(DiskFull), self._checkpointing():
+            with suppress(DiskFull), self.explaining():
                 if self.full:
                     self.wal.recycle(truncate=True)
                 self.wal.make_room()
 
-    def checkpoint(self) -> None:
-        """Copy the WAL to the store. When nothing was written since last time, empty it of erased bytes."""
-        with self._checkpointing():
-            if size := self.wal_bytes():
-                # The file keeps the size of the last burst otherwise.
-                oversized = size > max(4 * self.wal.frames * migrations.PAGE_BYTES, 1 << 20)
-                self.wal.recycle(truncate=self.full or oversized or not self.wal.frames)
-
-    def shrink_step(self) -> bool:
-        """Give some free pages back to the file system, from a quarter free until none is. True if it did."""
-        with self.reading() as session:
-            used, free = self.page_bytes(session)
-        self._shrinking = free > 0 and (self._shrinking or self.full or 3 * free > max(used, 1 << 20))
-        if self._shrinking:
-            self.make_room()
-            with self.transaction() as session:
-                session.all(f"PRAGMA incremental_vacuum({8 if self.full else _VACUUM_STEP_PAGES})")
-        return self._shrinking
-
-    def keep_reserve(self) -> None:
-        with self.lock:
-            self.full = not self.reserve.keep()
-
     def replace_file(self, new: Path) -> None:
         """Swap in another store, which is already on disk. A crash leaves one or the other, whole."""
         # Commands that read without the daemon share the lock on the folder.
-        with self.lock, self._readers.all_closed(), disk.folder_lock(self.path.parent, fcntl.LOCK_EX):
-            with self._checkpointing():  # closing would do this too, but keep quiet about a failure
+        with (
+            self.lock,
+            disk.folder_lock(self.path.parent, fcntl.LOCK_EX, self._wait_for_readers()),
+            self._readers.all_closed(self._wait_for_readers()),
+        ):
+            with self.explaining():  # closing would do this too, but keep quiet about a failure
                 self.wal.recycle(truncate=True)
             self._must_reopen = True  # the next write tries again, should the disk fail meanwhile
             try:
                 self._close_writer()
                 # The last connection to close removes the WAL. If it stays, the new file must not meet it.
-                if self.path.with_name(self.path.name + "-wal").exists():
+                if self.wal_path.exists():
                     raise Conflict(
                         f"Another program has {self.path} open, so it was not replaced.",
                         "Close that program, then try again.",
@@ -263,12 +244,20 @@ class Store(StoreReader):
             finally:
                 self._open_writer()
 
+    def _wait_for_readers(self) -> Iterator[None]:
+        """Yields each time that it is worth looking again, and gives up in the end."""
+        for _ in range(_SWAP_WAIT_MS):
+            yield
+            self.stopping.wait(0.001)
+            self.require_running()
+        raise Conflict(f"A long read kept {self.path} from being replaced.", "Try again when it is done.", code="busy")
+
     def close(self) -> None:
         super().close()
         with self.lock, suppress(NodeError):
             self._close_writer()
 
     def _close_writer(self) -> None:
-        with explaining(self.path):
+        with read_only.explaining(self.path):
             self.wal.close()
             self._writer.db.close()

@@ -31,6 +31,16 @@ def undated_rows(session: Session, schema: Schema) -> int:
     return class_total(session, schema, "doubts", schema.rules.governed) if schema.ready else 0
 
 
+def has_undated_keys(session: Session, schema: Schema) -> bool:
+    """As far as the side tables know, which is only while the schema is aged by key."""
+    by_key = schema.marking.age_from == "key" and schema.marking.expires_field is None
+    return by_key and class_total(session, schema, "doubts") > 0
+
+
+def has_partition(session: Session, schema: Schema, hash: str) -> bool:
+    return bool(session.one("SELECT 1 FROM partitions WHERE schema = ? AND hash = ?", (schema.id, hash)))
+
+
 def count_rows(session: Session, schema: Schema, hash: str | None, now_us: int) -> tuple[int, int]:
     """Stored and expired rows, of one partition or of all."""
     if hash is None:

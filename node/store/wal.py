@@ -6,9 +6,9 @@ from pathlib import Path
 
 import apsw
 
+from node.store.fair_lock import FairLock
 from node.store.migrations import PAGE_BYTES
 from node.store.session import connect
-from node.store.write_lock import WriteLock
 
 _MEGABYTE_FRAMES = 1024 * 1024 // PAGE_BYTES
 _COPY_FRAMES = _MEGABYTE_FRAMES // 2
@@ -22,9 +22,9 @@ SIZE_LIMIT_BYTES = (_RECYCLE_FRAMES + _RETRY_FRAMES) * PAGE_BYTES
 
 
 class Wal:
-    def __init__(self, path: Path, lock: WriteLock, stopping: threading.Event) -> None:
+    def __init__(self, path: Path, lock: FairLock, stopping: threading.Event) -> None:
         self.snapshots = 0
-        self.frames = self.commits = 0
+        self.frames = self.frames_written = self.commits = 0
         self._lock = lock
         self._stopping = stopping
         self._db = connect(path, writable=True)
@@ -44,6 +44,7 @@ class Wal:
         """The writer's WAL hook."""
         if frames < self.frames:
             self._started_over()
+        self.frames_written += frames - self.frames
         self.frames = frames
         self.commits += 1
         if frames >= self._copy_at:

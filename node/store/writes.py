@@ -82,6 +82,10 @@ class RowWriter:
             row.last_n = partition[1].last_n or row.last_n
         return row
 
+    def rows_in(self, span: reads.Span) -> list[Row]:
+        """Those stored before the last flush, expired or not."""
+        return list(reads.scan(self.session, self.schema, span, self._now_us, include_expired=True))
+
     def put(self, address: Address, fields: Fields, written_us: int, old: Row | None, own: Own = PLAIN) -> bool:
         """Replace `old`, which is what `find` gave. Returns whether the new row is already expired."""
         hash, (at, rest) = address

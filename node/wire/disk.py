@@ -49,6 +49,7 @@ class BackupsVerified(Reply):
 class Restored(Reply):
     backup: BackupInfo
     rows_overdue: int
+    notes: list[str]
     paused: bool = True
 
 

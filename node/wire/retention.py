@@ -66,6 +66,7 @@ class PolicyView(Struct, kw_only=True):
     pins: list[Pin] = []
     rows_undated: int = 0
     rows_far_ahead: int = 0
+    empty_partitions: list[str] = []
     error: str | None = None
 
 

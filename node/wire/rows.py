@@ -123,7 +123,7 @@ class Result(Struct, gc=False):
 
 
 class Page(Reply):
-    """The counts are null on pages that follow a cursor."""
+    """The counts are null on pages that follow a cursor. `skips_undated`: the times asked for leave out some keys."""
 
     results: list[Result]
     total_count: int | None
@@ -133,6 +133,7 @@ class Page(Reply):
     offset: int
     has_more: bool
     next_cursor: Key | None
+    skips_undated: bool = False
 
 
 class RowRef(SchemaRef):
@@ -172,6 +173,7 @@ class Exported(Reply):
     rows: list[Fields]
     hidden_expired: int | None
     next_cursor: Key | None
+    left_behind: list[str] = []
 
 
 class Follow(SchemaRef):

@@ -244,16 +244,28 @@ class Table:
             same = key in self.rows
         old = self.rows.get(key)
         alive = old and not self.is_expired(key, now)
-        if same and alive:
-            return Counter(unchanged=1)
+        same = same and not (old.expires or old.last)
+        renews = self.policy.age_from == "written" and not self.pinned(key)
+        if same and alive and not renews:
+            return Counter(unchanged=1, twins=self._erase_twins(key, overwrite))
         if old and self.pinned(key):
             return Counter(rejected=1)
         self.write(key, fields, written, now)
         hidden = self.is_expired(key, now)
-        if same and hidden:
+        if same and hidden and not renews:
             self.rows[key] = old
-        outcome = "unchanged" if same and hidden else "replaced" if alive else "imported"
-        return Counter({outcome: 1, "already_expired": int(hidden)})
+        outcome = "unchanged" if same and (alive or hidden) else "replaced" if alive else "imported"
+        return Counter({outcome: 1, "already_expired": int(hidden), "twins": self._erase_twins(key, overwrite and old)})
+
+    def _erase_twins(self, key, replacing):
+        if not (replacing and self.range_field == "time"):
+            return 0
+        digest = re.compile(re.escape(key[1]) + "#[0-9a-f]{16}")
+        twins = [
+            each for each in self.rows if each[0] == key[0] and digest.fullmatch(each[1]) and not self.pinned(each)
+        ]
+        self.erase(twins)
+        return len(twins)
 
     # Changes by the owner, each giving the table as it would then be
 

@@ -218,6 +218,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
         for fields, at in zip(many, self.time.write_times(len(many)), strict=True):
             expected += table.load(fields, at, self.time.now, overwrite=overwrite)
         report = self.node.import_rows(table.name, many, replace=overwrite)
+        same("the audit", self.newly_audited("user"), +Counter({(table.name, "replace"): expected.pop("twins", 0)}))
         names = ("imported", "unchanged", "replaced", "rejected", "already_expired")
         same("the import's report", +Counter({name: getattr(report, name) for name in names}), expected)
 
@@ -483,7 +484,6 @@ class NodeAgainstModel(RuleBasedStateMachine):
         destination = str(self.folder / f"backup-{len(self.backups)}")
         with patch.object(snapshots, "cut", sweep_then_cut):
             self.node.call(routes.BACKUP, disk.CreateBackup(destination))
-        self.time.write_times(1)  # for the backup's id
         tables = [table.copy() for table in self.tables.values()]
         self.backups[destination] = (tables, self.audited, self.reaped, self.time.last_write)
 

@@ -11,6 +11,7 @@ import pytest
 from harness import DAY, LocalNode, ledger, problems, wait_for
 
 from node.errors import NodeError
+from node.store.upkeep import Upkeep
 from node.wire import disk as wire
 from node.wire import routes
 
@@ -97,7 +98,7 @@ def node(disk, node):
     node.series(ages=LIVE_AGES)
     node.set_retention("Series", "1d")
     # From a new WAL, so that no checkpoint in the background adds syncs of its own.
-    node.runtime.store.checkpoint()
+    Upkeep(node.runtime.store).checkpoint()
     node.put("Series", {"host": "a", "time": node.clock.now})
     return node
 
@@ -116,7 +117,7 @@ def sweep(node, id):
 
 
 def checkpoint(node, id):
-    node.runtime.store.checkpoint()
+    Upkeep(node.runtime.store).checkpoint()
 
 
 def compact(node, id):

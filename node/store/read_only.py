@@ -10,7 +10,7 @@ import apsw
 from node.disk import file_size
 from node.errors import Stopping
 from node.store import marking, migrations
-from node.store.readers import Readers
+from node.store.pool import Pool
 from node.store.session import Session, connect, explain_failure
 from node.store.space import Reserve
 
@@ -45,10 +45,11 @@ class StoreReader:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.wal_path = path.with_name(path.name + "-wal")
         self.reserve = Reserve(path)
         self.stopping = threading.Event()
         self.exists = stored_format(path) > 0
-        self._readers = Readers(self._open_reader)
+        self._readers = Pool(self._open_reader)
 
     @contextmanager
     def reading(self, *, in_transaction: bool = True) -> Iterator[Session]:
@@ -72,7 +73,7 @@ class StoreReader:
         return (pages - free) * migrations.PAGE_BYTES, free * migrations.PAGE_BYTES
 
     def wal_bytes(self) -> int:
-        return file_size(self.path.with_name(self.path.name + "-wal"))
+        return file_size(self.wal_path)
 
     def require_running(self) -> None:
         if self.stopping.is_set():
@@ -85,8 +86,7 @@ class StoreReader:
 
     def close(self) -> None:
         self.interrupt()
-        with self._readers.all_closed():
-            pass
+        self._readers.close()
 
     def _open_reader(self) -> Session:
         db = connect(self.path, writable=False) if self.exists else connect(":memory:", writable=True)

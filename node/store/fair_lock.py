@@ -1,10 +1,10 @@
-"""The lock on the one writing connection."""
+"""A lock that serves its waiters in order."""
 
 import threading
 from collections import deque
 
 
-class WriteLock:
+class FairLock:
     """Re-entrant, and first come, first served, so that neither the sweep nor writers can starve the other."""
 
     def __init__(self) -> None:

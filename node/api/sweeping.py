@@ -1,0 +1,82 @@
+"""Sweeping on request, and accepting a clock that has jumped."""
+
+from node import activity
+from node.environment import KILL_SWITCH
+from node.errors import Conflict
+from node.retention import cadence, consent, policy
+from node.retention.clock_guard import Reading
+from node.runtime import Node
+from node.self_check import SelfCheck
+from node.store import audit, catalog
+from node.store.catalog import Schema
+from node.store.session import Session
+from node.store.survey import Outlook
+from node.times import format_time
+from node.wire import retention as wire
+
+
+def sweep(node: Node, request: wire.Sweep) -> wire.Swept:
+    with node.store.reading() as session:
+        named = request.schema
+        schemas = catalog.expiring(session) if named is None else [catalog.resolve(session, named)]
+    accepted = request.accept_clock and _accept_clock(node, request)
+    if request.dry_run:
+        outcomes = _rehearse(node, schemas, accepting_clock=accepted)
+    else:
+        outcomes = node.sweeper.run_now(schemas) if node.state.enabled else {}
+        if not node.daemon:
+            SelfCheck(node).upkeep()
+        if not node.state.enabled:
+            raise Conflict(
+                f"No pass was run, because {cadence.KILLED.sentence}. It skipped: "
+                f"{', '.join(schema.label for schema in schemas if not schema.info.system) or 'no policies'}.",
+                f"Unset {KILL_SWITCH}{', and restart the node' if node.daemon else ''}.",
+                code="sweep_disabled",
+            )
+    for schema in schemas:
+        if schema.info.system and named is None and not outcomes[schema.label].error:
+            del outcomes[schema.label]
+    rows = sum(each.rows_reaped for each in outcomes.values())
+    whole = not any(each.error or each.skipped for each in outcomes.values())
+    in_doubt = not accepted and node.guard.read().step_us != 0
+    return wire.Swept(rows, outcomes, request.dry_run, accepted, in_doubt, ok=whole)
+
+
+def _rehearse(node: Node, schemas: list[Schema], *, accepting_clock: bool) -> dict[str, wire.SweptSchema]:
+    outcomes = {}
+    now_us = node.guard.clock.wall_us() if accepting_clock else node.guard.now_us()
+    with node.store.reading() as session, activity.track("Counting rows"):
+        for schema in (catalog.again(session, each) for each in schemas):
+            block = cadence.blocked(node.state, cadence.node_paused(session), schema)
+            outcomes[schema.label] = wire.SweptSchema(
+                consent.overdue(session, schema, now_us, past_grace=True).rows_taken,
+                skipped=block.sentence if block else None,
+                error=policy.unreadable(schema).message if schema.policy_error else None,
+            )
+    return outcomes
+
+
+def _accept_clock(node: Node, given: wire.Consent) -> bool:
+    """False when the clock was not in doubt."""
+    with node.control:
+        reading, old_us = node.guard.read(), node.guard.now_us()
+        if not reading.step_us:
+            return False
+        new_us = reading.trusted_us + reading.step_us
+        with node.store.reading() as session, activity.track("Counting rows"):
+            schemas = [schema for schema in catalog.expiring(session) if not schema.info.system]
+            impacts = {
+                each.label: consent.impact(session, each, Outlook(each.rules, old_us), Outlook(each.rules, new_us))
+                for each in schemas
+            }
+        consent.require(given, impacts)
+
+        def work(session: Session) -> None:
+            times = ({"time": format_time(us)} for us in (reading.trusted_us, new_us))
+            audit.record_change(session, new_us, None, "accept-clock", *times)
+            session.save_setting("clock", Reading(new_us))
+
+        if not given.dry_run:
+            node.store.write(work)
+            node.guard.start_from(None)
+        return True
