@@ -129,7 +129,9 @@ class _Loader:
     def _would_renew(self, old: Row, aged: bool) -> bool:
         """Where age counts from the last write, a row that is imported again is still wanted."""
         schema = self._target.schema
-        return schema.rules.policy.age_from == "written" and not (aged or old.chunk or old.pinned_in(schema))
+        return schema.rules.policy.age_from == "written" and not (
+            aged or old.expired or old.chunk or old.pinned_in(schema)
+        )
 
     def _has_content(self, old: Row, fields: Fields) -> bool:
         return self._content(old.fields(self._target.rows.session)) == self._content(fields)

@@ -252,7 +252,7 @@ class Table:
             return Counter(rejected=1)
         self.write(key, fields, written, now)
         hidden = self.is_expired(key, now)
-        if same and hidden and not renews:
+        if same and hidden:
             self.rows[key] = old
         outcome = "unchanged" if same and (alive or hidden) else "replaced" if alive else "imported"
         return Counter({outcome: 1, "already_expired": int(hidden), "twins": self._erase_twins(key, overwrite and old)})
