@@ -60,6 +60,7 @@ class Session:
     def __init__(self, db: apsw.Connection) -> None:
         self.db = db
         self.generation = -1
+        # Whatever follows from the catalog: schemas, names, shapes and SQL. Each module has its own keys.
         self.cache: dict[Any, Any] = {}
         self.tallies: dict[int, Any] = {}
         self.erasures: list[tuple[Any, ...]] = []

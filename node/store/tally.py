@@ -135,6 +135,7 @@ def settle(session: Session) -> None:
         new_head = tally.lost_rows or tally.least_stamp < tally.oldest
         deadlines = tally.least_deadline < NEVER or (tally.lost_rows and schema.has_deadlines)
         rare = bool(size or tally.recent or tally.doubts or tally.ahead or tally.last_n)
+        # In the order of `_update_sql`, which takes only as many as the last one that it uses.
         params = (part, tally.rows, tally.ranked, tally.top, tally.least_stamp, tally.least_deadline)
         updates[schema.marking.lane if new_head else None, deadlines, rare].append(
             (*params, size, tally.recent, tally.doubts, tally.ahead, tally.last_n)
