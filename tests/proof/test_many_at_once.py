@@ -125,7 +125,7 @@ def test_two_starts_at_once_leave_one_daemon(real):
 
 def test_commands_race_to_create_one_home(real):
     creates = [("schema", "create", f"S{n % 3}") for n in range(4)]
-    commands(real, *creates, ("schema", "list"), ("verify",))
+    commands(real, *creates, ("schema", "list"), ("audit",))
     assert [real.client.schema(f"S{n}").rows for n in range(3)] == [0, 0, 0]
 
 
