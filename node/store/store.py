@@ -21,7 +21,7 @@ from node.store.space import MARGIN_BYTES
 T = TypeVar("T")
 Events = list[tuple[int, str, dict[str, Any]]]
 
-_WRITER_PRAGMAS = {
+_WRITER_PRAGMAS: dict[str, int | str] = {
     "secure_delete": True,
     "fullfsync": True,
     "cache_size": -24 * 1024,
