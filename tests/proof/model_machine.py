@@ -270,6 +270,8 @@ class NodeAgainstModel(RuleBasedStateMachine):
         same("previewed rows visible again", impact.rows_visible_again, len(was_expired - expired))
         # Whether a row that was already over a cap is taken by this change is a matter of taste.
         least = len((expired | over_cap) - was_expired - old.over_cap(now).keys())
+        if new.pins > old.pins:  # never previewed, though the row that last:N then spares counts towards other caps
+            least = 0
         most = len(expired - was_expired) + len(over_cap)
         assert least <= impact.rows_taken <= most, f"previewed rows taken: {impact}, not {least} to {most}"
 
