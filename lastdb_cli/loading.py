@@ -17,7 +17,8 @@ from lastdb_cli import invocation, output, progress
 from lastdb_cli.files.reading import BadLine, ReadOptions, read_rows
 from node.errors import Invalid, NodeError, quoted
 from node.interpreter import tune_for_bulk_work
-from node.wire.rows import Rejection
+from node.wire.disk import ChunksPut
+from node.wire.rows import Imported
 from node.wire.schemas import SchemaInfo
 from node.wire.status import Activity
 
@@ -39,21 +40,21 @@ EncodingOption = Annotated[
 
 # A line number, and its row already encoded, which is smaller than a dict and has a known size.
 Line = tuple[int, msgspec.Raw]
-Send = Callable[[list[Any]], list[Rejection]]
+Send = Callable[[list[Any]], Imported | ChunksPut]
 
-BATCH_ROWS = 5000
+_BATCH_ROWS = 5000
 _BATCH_BYTES = 2 * 1024 * 1024
 _WINDOW_ROWS = 40_000
 _WINDOW_BYTES = 7 * 1024 * 1024
 _REJECTIONS_KEPT = 1000
 
 
-def batches(lines: Iterable[Line], most_rows: int = BATCH_ROWS) -> Iterator[list[Line]]:
+def _batches(lines: Iterable[Line]) -> Iterator[list[Line]]:
     batch, size = [], 0
     for line in lines:
         batch.append(line)
         size += len(line[1])
-        if len(batch) >= most_rows or size >= _BATCH_BYTES:
+        if len(batch) >= _BATCH_ROWS or size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
     if batch:
@@ -68,7 +69,9 @@ def parse_constants(assignments: list[str]) -> dict[str, str]:
 
 
 class Loader:
-    def __init__(self, schema: SchemaInfo, options: ReadOptions, send: Send) -> None:
+    def __init__(self, schema: SchemaInfo, options: ReadOptions, send: Send, counts: Iterable[str]) -> None:
+        """`counts` names the fields of each reply that the report adds up."""
+        self._totals = dict.fromkeys(counts, 0)
         self.rejected = 0
         self.rejections: list[dict[str, Any]] = []
         self._schema = schema
@@ -113,7 +116,7 @@ class Loader:
         hash_field = schema.key.hash_field if schema.schema_type == "HashRange" else None
         groups: dict[str, list[Line]] = defaultdict(list)
         count = size = 0
-        window_rows = BATCH_ROWS  # small at first, so that the node starts early
+        window_rows = _BATCH_ROWS  # small at first, so that the node starts early
         for number, row in read_rows(source, name, schema, self._options):
             if isinstance(row, BadLine):
                 self._reject(name, number, row.message)
@@ -132,12 +135,12 @@ class Loader:
         yield chain.from_iterable(groups.values())
 
     def _send_window(self, name: str, window: Iterable[Line]) -> None:
-        for batch in batches(window):
+        for batch in _batches(window):
             self._send_batch(name, batch)
 
     def _send_batch(self, name: str, batch: list[Line]) -> None:
         try:
-            rejections = self._send([row for _, row in batch])
+            reply = self._send([row for _, row in batch])
         except Invalid as error:
             if error.code != "too_deep":
                 raise
@@ -148,8 +151,9 @@ class Loader:
                 self._send_batch(name, batch[: len(batch) // 2])
                 self._send_batch(name, batch[len(batch) // 2 :])
             return
-        self._sent += len(batch) - len(rejections)
-        for rejection in rejections:
+        self._totals = {count: total + getattr(reply, count) for count, total in self._totals.items()}
+        self._sent += len(batch) - len(reply.rejections)
+        for rejection in reply.rejections:
             self._reject(name, batch[rejection.index][0], rejection.message)
 
     def _reject(self, name: str, line: int, message: str) -> None:
@@ -158,9 +162,9 @@ class Loader:
         if len(self.rejections) < _REJECTIONS_KEPT:
             self.rejections.append({"file": output.safe(name), "line": line, "message": output.safe(message)})
 
-    def report(self, totals: dict[str, int]) -> None:
+    def report(self) -> None:
         """Print the totals, and exit 1 if a line was rejected."""
-        totals = totals | {"rejected": self.rejected}
+        totals = self._totals | {"rejected": self.rejected}
         document = {
             "ok": not self.rejected,
             "user_hash": invocation.connect().user_hash,

@@ -1,6 +1,6 @@
 """Every bound that the node enforces. docs/limits.md lists them."""
 
-from node.errors import TooLarge
+from node.errors import Invalid, TooLarge
 
 REQUEST_BYTES = 64 * 1024 * 1024
 REQUEST_VALUES = 2_000_000
@@ -31,3 +31,7 @@ def request_too_large() -> TooLarge:
         f"A request holds at most {REQUEST_BYTES >> 20} MB and {REQUEST_VALUES} JSON values.",
         "Send it in parts.",
     )
+
+
+def row_too_deep() -> Invalid:
+    return Invalid(f"A row may be nested at most {JSON_DEPTH} deep.", "Flatten it.", code="too_deep")

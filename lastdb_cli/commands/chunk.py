@@ -1,8 +1,8 @@
 """lastdb chunk"""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
-from typing import Any
 
 from msgspec import structs
 
@@ -11,7 +11,6 @@ from lastdb_cli.files.reading import ReadOptions
 from lastdb_cli.invocation import connect
 from lastdb_cli.options import HashOption, JsonOption, SchemaOption, SinceOption, UntilOption, examples, group
 from node.wire.base import Fields
-from node.wire.rows import Rejection
 from node.wire.schemas import KeyFields
 
 app = group(
@@ -39,19 +38,16 @@ def put(
     """
     client = connect()
     info = client.schema(schema)
-    client.put_samples(info.label, hash, [])  # refuses a wrong schema or --hash before any file is read
-    totals = dict.fromkeys(("samples", "chunks", "bytes", "unchanged", "already_expired"), 0)
-
-    def send(samples: list[Any]) -> list[Rejection]:
-        reply = client.put_samples(info.label, hash, samples)
-        totals.update({name: count + getattr(reply, name) for name, count in totals.items()})
-        return reply.rejections
-
+    send = partial(client.put_samples, info.label, hash)
+    send([])  # refuses a wrong schema or --hash before any file is read
     # --hash names the partition, so the file needs no column for it.
     unpartitioned = structs.replace(info, schema_type="Range", key=KeyFields(range_field=info.key.range_field))
-    loader = loading.Loader(unpartitioned, ReadOptions({}, tz, time_format, dst, decimal, encoding), send)
+    options = ReadOptions({}, tz, time_format, dst, decimal, encoding)
+    loader = loading.Loader(
+        unpartitioned, options, send, ("samples", "chunks", "bytes", "unchanged", "already_expired")
+    )
     loader.load(files)
-    loader.report(totals)
+    loader.report()
 
 
 @app.command(epilog=examples("lastdb chunk get --schema Raw --hash web1 --since 2h"))

@@ -1,6 +1,7 @@
 """lastdb import"""
 
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 import typer
 
@@ -8,7 +9,6 @@ from lastdb_cli import loading
 from lastdb_cli.files.reading import ReadOptions
 from lastdb_cli.invocation import connect
 from lastdb_cli.options import JsonOption, SchemaOption, examples, group
-from node.wire.rows import Rejection
 
 app = group()
 
@@ -40,14 +40,8 @@ def import_rows(
     """
     client = connect()
     info = client.schema(schema)
-    totals = dict.fromkeys(("imported", "unchanged", "replaced", "rejected", "already_expired"), 0)
-
-    def send(rows: list[Any]) -> list[Rejection]:
-        reply = client.import_rows(info.label, rows, replace=replace)
-        totals.update({name: count + getattr(reply, name) for name, count in totals.items()})
-        return reply.rejections
-
+    send = partial(client.import_rows, info.label, replace=replace)
     options = ReadOptions(loading.parse_constants(constants or []), tz, time_format, dst, decimal, encoding)
-    loader = loading.Loader(info, options, send)
+    loader = loading.Loader(info, options, send, ("imported", "unchanged", "replaced", "rejected", "already_expired"))
     loader.load(files)
-    loader.report(totals)
+    loader.report()

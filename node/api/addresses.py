@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 
 from node import limits
-from node.errors import Invalid, TooLarge, command, quoted
+from node.errors import Invalid, NotFound, TooLarge, command, quoted
 from node.store import keys
 from node.store.catalog import Schema
 from node.store.keys import Position
@@ -73,6 +73,10 @@ def address_of(schema: Schema, key: Key) -> Address:
     if not schema.is_series:
         return "", keys.plain_position(key.hash or "")
     return key.hash or "", range_position(schema, key.range or "")
+
+
+def no_such_row(schema: Schema) -> NotFound:
+    return NotFound(f"{schema.label} has no such row.", command("query", "--schema", schema.label))
 
 
 def partition_of(schema: Schema, hash: str | None) -> str:

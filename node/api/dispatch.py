@@ -114,9 +114,7 @@ def perform(view: View, route: AnyRoute, request: Any) -> bytes:
     except OSError as error:
         raise from_os_error(error) from error
     except RecursionError:
-        raise Invalid(
-            f"A row may be nested at most {limits.JSON_DEPTH} deep.", "Flatten it.", code="too_deep"
-        ) from None
+        raise limits.row_too_deep() from None
     reply.user_hash = view.user_hash
     return _encode(reply)
 

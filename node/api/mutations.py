@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from node.api.addresses import address_of, key_of
+from node.api.addresses import address_of, key_of, no_such_row
 from node.api.row_checks import parse_row_ttl
 from node.api.writing import Writing, check_batch_size
-from node.errors import Conflict, Invalid, NodeError, NotFound, command, quoted
+from node.errors import Conflict, Invalid, NodeError, quoted
 from node.runtime import Node
 from node.store import catalog
 from node.store.reads import Address, Row
@@ -83,7 +83,7 @@ def _apply(target: Writing, mutation: Mutation, ttl_text: str | None, written_us
     expired = False
     if removal:
         if mutation.mutation_type == "purge" and not alive:
-            raise NotFound(f"{schema.label} has no such row.", command("query", "--schema", schema.label))
+            raise no_such_row(schema)
         if old:  # even an expired one, which a longer lifetime would otherwise bring back
             target.rows.delete(old, mutation.mutation_type)
     else:

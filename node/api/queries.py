@@ -30,7 +30,7 @@ def get(view: View, request: wire.Get) -> wire.Got:
         schema = catalog.resolve(session, request.schema)
         row = reads.find(session, schema, addresses.address_of(schema, request.key), view.guard.now_us())
         if row is None:
-            raise NotFound(f"{schema.label} has no such row.", command("query", "--schema", schema.label))
+            raise addresses.no_such_row(schema)
         if row.expired and not request.include_expired:
             raise NotFound(
                 f"That row of {schema.label} has expired.",
@@ -175,9 +175,9 @@ def export(view: View, request: wire.Export) -> wire.Exported:
         )
         hidden = None if after or request.include_expired else reads.count(session, schema, Span(), now_us)[1]
         exported = [_exported(session, schema, row) for row in rows]
-        extras = {"chunk files": schema.has_chunks, "pins": not after and pins.count(session, schema)}
+        extras = {} if after else {"chunk files": schema.has_chunks, "pins": pins.count(session, schema)}
     following = exported[-1]["_key"] if has_more else None
-    return wire.Exported(exported, hidden, following, [name for name, has in extras.items() if has and not after])
+    return wire.Exported(exported, hidden, following, [name for name, has in extras.items() if has])
 
 
 def _exported(session: Session, schema: Schema, row: Row) -> Fields:

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from node import limits
-from node.errors import Conflict, Invalid, TooLarge, command
+from node.errors import Conflict, TooLarge, command
 from node.store import audit, catalog, keys, reads, tally
 from node.store.catalog import Schema
 from node.store.erase import erase
@@ -230,4 +230,4 @@ def check_depth(fields: Fields) -> None:
         inner = chain.from_iterable(item.values() if type(item) is dict else item for item in level)
         if not (level := [value for value in inner if type(value) in (dict, list)]):
             return
-    raise Invalid(f"A row may be nested at most {limits.JSON_DEPTH} deep.", "Flatten it.", code="too_deep")
+    raise limits.row_too_deep()
