@@ -1,7 +1,7 @@
 """The kill switch set in this shell does nothing to a daemon that started without it, so say so."""
 
-from node.environment import KILL_SWITCH, sweep_enabled
 from node.errors import Conflict
+from node.system.environment import KILL_SWITCH, sweep_enabled
 
 IGNORED = f"{KILL_SWITCH} is off in this shell, but the running node started without it and is still erasing."
 REMEDY = f"lastdb schema-retention pause, or: lastdb node stop && {KILL_SWITCH}=0 lastdb node start"

@@ -16,7 +16,7 @@ import typer
 from lastdb_cli import invocation, output, progress
 from lastdb_cli.files.reading import BadLine, ReadOptions, read_rows
 from node.errors import Invalid, NodeError, quoted
-from node.interpreter import tune_for_bulk_work
+from node.system.interpreter import tune_for_bulk_work
 from node.wire.disk import ChunksPut
 from node.wire.rows import Imported
 from node.wire.schemas import SchemaInfo

@@ -9,7 +9,7 @@ import msgspec
 
 from lastdb_cli import invocation
 from node.errors import NodeError
-from node.units import counted
+from node.values.units import counted
 
 T = TypeVar("T")
 

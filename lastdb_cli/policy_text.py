@@ -7,7 +7,7 @@ import msgspec
 
 from node.config import from_table
 from node.errors import Invalid, quoted
-from node.units import format_duration, format_exact_size, parse_duration, parse_size
+from node.values.units import format_duration, format_exact_size, parse_duration, parse_size
 from node.wire.base import Strict
 from node.wire.policy import OPTION_NAMES, Settings
 

@@ -10,8 +10,8 @@ import msgspec
 
 from lastdb_cli import invocation, output
 from lastdb_cli.files.reading import BadLine, read_json_lines
-from node import limits
 from node.errors import Invalid, NodeError
+from node.values import limits
 from node.wire import routes
 from node.wire.base import Fields
 from node.wire.rows import BatchMutated, Mutation, MutationBatch

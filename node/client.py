@@ -10,11 +10,12 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from node import activity, limits
+from node import activity
 from node.errors import Invalid, NodeError, NotFound, NotRunning, TooLarge
-from node.home import Home
+from node.system.home import Home
 from node.transport import Connection, Disconnected
-from node.units import parse_duration
+from node.values import limits
+from node.values.units import parse_duration
 from node.wire import disk, retention, routes, rows, schemas
 from node.wire.base import Fields, Key, Nothing
 from node.wire.routes import Request, Response, Route

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from node import limits
 from node.errors import Invalid, close_names, quoted
-from node.schedule import check_schedule
+from node.values import limits
+from node.values.schedule import check_schedule
 from node.wire.base import Positive, Strict
 from node.wire.policy import BatchSize
 
@@ -52,7 +52,7 @@ def from_table(table: Any, kind: type[S], where: str) -> S:
 def load(path: Path) -> Config:
     if not path.exists():
         return Config()
-    from node.text import read_toml
+    from node.values.text import read_toml
 
     config = from_table(read_toml(path), Config, str(path))
     try:

@@ -13,15 +13,16 @@ from typing import NoReturn
 import uvicorn
 import uvloop
 
-from node import __version__, environment, interpreter, log
+from node import __version__
 from node.api.embedded import open_node
-from node.api.http import Application
-from node.clock import Clock
 from node.errors import Conflict, Stopping
-from node.home import Home
 from node.runtime import Node
-from node.self_check import SelfCheck
+from node.server.application import Application
+from node.system import environment, interpreter, log
+from node.system.clock import Clock
+from node.system.home import Home
 from node.transport import Connection
+from node.upkeep.self_check import SelfCheck
 
 _GRACE_SECS = 0.3
 _IDLE_CONNECTION_SECS = 3600

@@ -5,19 +5,20 @@ import shutil
 import threading
 from collections.abc import Iterator
 
-from node import config, disk, environment
-from node.clock import Clock
+from node import config
 from node.errors import Conflict, NodeError
-from node.followers import Followers
-from node.home import Home
-from node.log import open_log
 from node.retention.clock_guard import ClockGuard, Reading
-from node.retention.counters import SweepState
+from node.retention.progress import SweepState
 from node.retention.sweep import Sweeper
-from node.store import catalog
-from node.store.read_only import StoreReader
-from node.store.session import Session
-from node.store.store import Store
+from node.server.followers import Followers
+from node.store.catalog import schemas as catalog
+from node.store.engine.reader import StoreReader
+from node.store.engine.session import Session
+from node.store.engine.writer import Store
+from node.system import disk, environment
+from node.system.clock import Clock
+from node.system.home import Home
+from node.system.log import open_log
 
 
 class View:

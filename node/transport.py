@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import httptools
 
 from node.errors import Unavailable
-from node.home import Home
+from node.system.home import Home
 
 
 class _Reply:

@@ -18,9 +18,9 @@ from lastdb_cli.main import app
 from node.api import dispatch
 from node.api.embedded import open_node
 from node.client import Client
-from node.clock import Clock
-from node.home import Home
-from node.self_check import SelfCheck
+from node.system.clock import Clock
+from node.system.home import Home
+from node.upkeep.self_check import SelfCheck
 from node.wire import routes
 from node.wire.base import Nothing
 from node.wire.rows import ReadAudit

@@ -12,7 +12,7 @@ from benchmarks.measure import peak_memory
 from benchmarks.ours import SCHEMA
 from benchmarks.peers import sqlite_job
 from benchmarks.report import BYTES, MEGABYTES, PERCENT, Row, bound, compare
-from node.home import Home
+from node.system.home import Home
 
 _FLAT = 1.25
 

@@ -18,7 +18,7 @@ from benchmarks.ours import SCHEMA
 from benchmarks.report import SECS, Row, compare
 from node.client import Client
 from node.transport import Connection
-from node.units import counted
+from node.values.units import counted
 from node.wire import routes, rows
 from node.wire.base import Key
 

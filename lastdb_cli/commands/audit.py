@@ -9,7 +9,7 @@ import typer
 
 from lastdb_cli import invocation, output, policy_text
 from lastdb_cli.options import AnySchemaOption, JsonOption, examples, group
-from node.units import counted
+from node.values.units import counted
 from node.wire import routes
 from node.wire.policy import Settings
 from node.wire.rows import ChangeLog, Ledger, LedgerReply, ReadAudit

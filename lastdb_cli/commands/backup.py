@@ -8,9 +8,9 @@ import typer
 
 from lastdb_cli import output, progress
 from lastdb_cli.options import JsonOption, examples, group
-from node.environment import aws_variables
 from node.errors import Invalid
-from node.units import counted, format_size
+from node.system.environment import aws_variables
+from node.values.units import counted, format_size
 from node.wire import disk as wire
 from node.wire import routes
 

@@ -18,7 +18,7 @@ from lastdb_cli.options import (
     group,
 )
 from lastdb_cli.render.keys import key_words
-from node.units import counted
+from node.values.units import counted
 from node.wire import retention as wire
 from node.wire import routes
 from node.wire.base import Key

@@ -4,7 +4,7 @@ import typer
 
 from lastdb_cli import output, progress
 from lastdb_cli.options import DryRunOption, JsonOption, examples, group
-from node.units import counted, format_size
+from node.values.units import counted, format_size
 from node.wire import routes
 from node.wire.base import Nothing
 from node.wire.disk import Compact, Compacted, Verified

@@ -13,10 +13,10 @@ import typer
 
 from lastdb_cli import invocation, kill_switch, output
 from lastdb_cli.options import JsonOption, examples, group
-from node import environment
 from node.client import Client
 from node.errors import Conflict, Invalid, NodeError, Unavailable
-from node.home import Home
+from node.system import environment
+from node.system.home import Home
 from node.wire import routes
 from node.wire.base import Nothing
 from node.wire.status import NodeInfo

@@ -42,7 +42,7 @@ def apply(
     as_json: JsonOption = False,
 ) -> None:
     """Set policies from a file, all or nothing. Those that it does not list are left alone."""
-    from node.text import read_toml
+    from node.values.text import read_toml
 
     wanted = policy_text.from_document(read_toml(Path("/dev/stdin" if file == "-" else file)), file)
 

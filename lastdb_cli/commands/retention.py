@@ -11,7 +11,7 @@ from lastdb_cli.invocation import connect
 from lastdb_cli.options import DryRunOption, JsonOption, SchemaOption, YesOption, examples, group
 from lastdb_cli.render import policies
 from node.errors import Invalid, quoted
-from node.units import counted
+from node.values.units import counted
 from node.wire import routes
 from node.wire.base import Nothing
 from node.wire.retention import Policies, PolicyView, Retention

@@ -23,7 +23,7 @@ from lastdb_cli.options import (
 )
 from lastdb_cli.render.keys import key_words
 from node.errors import Invalid, NotRunning, Unavailable
-from node.units import counted
+from node.values.units import counted
 from node.wire import routes
 from node.wire import rows as wire
 from node.wire.base import Fields, Key

@@ -9,7 +9,7 @@ from lastdb_cli import confirming, output
 from lastdb_cli.invocation import connect
 from lastdb_cli.options import JsonOption, SchemaArgument, YesOption, examples, group
 from node.errors import Invalid, quoted
-from node.units import counted
+from node.values.units import counted
 from node.wire import routes
 from node.wire import schemas as wire
 

@@ -10,7 +10,7 @@ from lastdb_cli import invocation, output
 from lastdb_cli.options import JsonOption, examples, group
 from lastdb_cli.render import faults, status_lines
 from node.errors import Invalid
-from node.units import parse_duration
+from node.values.units import parse_duration
 from node.wire import routes
 from node.wire.base import Nothing
 from node.wire.status import Status, StatusReply
@@ -47,7 +47,7 @@ def status(
     if check:
         _check(reply, list(faults.everything(reply.status, max_lag_secs, needs_daemon=not no_daemon)))
     if prometheus:
-        from node import metrics
+        from node.wire import metrics
 
         output.write(metrics.render(reply.status))
     else:

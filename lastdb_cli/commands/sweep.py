@@ -8,7 +8,7 @@ import typer
 from lastdb_cli import confirming, kill_switch, output
 from lastdb_cli.invocation import connect
 from lastdb_cli.options import AnySchemaOption, DryRunOption, JsonOption, YesOption, examples, group
-from node.units import counted
+from node.values.units import counted
 from node.wire import routes
 from node.wire.retention import Sweep, Swept
 

@@ -15,7 +15,7 @@ import msgspec
 
 from lastdb_cli.files.json_rows import parse_json
 from lastdb_cli.files.lines import BadLine, Row, Rows
-from node import limits
+from node.values import limits
 from node.wire.schemas import EXPORT_FIELDS, SchemaInfo
 
 TYPES_COLUMN = "_lastdb_types"

@@ -8,7 +8,7 @@ import msgspec
 
 from lastdb_cli.files.lines import NOT_TEXT, RECORD_CHARS, TOO_LONG, BadLine, Lines, Row, Rows
 from node.errors import Invalid, TooLarge
-from node.text import UNDECODABLE
+from node.values.text import UNDECODABLE
 
 _ARRAY = r'\[\s*[\[\]{"0-9]'
 _OBJECT_OF_MANY_LINES = r'\{([^\r\n]*[,{\[])?[ \t]*[\r\n]+[ \t"]'

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TextIO
 
-from node import limits
 from node.errors import TooLarge
-from node.text import UNDECODABLE
+from node.values import limits
+from node.values.text import UNDECODABLE
 
 # Quotes and escapes make a row longer in a file than in the store.
 RECORD_CHARS = 4 * limits.ROW_BYTES

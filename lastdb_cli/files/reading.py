@@ -16,7 +16,7 @@ from lastdb_cli.files.dates import TimeReader
 from lastdb_cli.files.header import find_header
 from lastdb_cli.files.lines import BadLine, Lines, Row, Rows
 from node.errors import Invalid
-from node.text import MARK_UNDECODABLE, Text, open_text, preview
+from node.values.text import MARK_UNDECODABLE, Text, open_text, preview
 from node.wire.schemas import EXPORT_FIELDS, SchemaInfo
 
 __all__ = ["BadLine", "ReadOptions", "read_json_lines", "read_rows"]

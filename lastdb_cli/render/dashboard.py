@@ -10,8 +10,8 @@ from lastdb_cli.output import safe
 from lastdb_cli.render import faults, policies, status_lines
 from lastdb_cli.render.faults import short_duration
 from node.errors import command
-from node.times import parse_time_us
-from node.units import SECOND_US, counted, format_size
+from node.values.times import parse_time_us
+from node.values.units import SECOND_US, counted, format_size
 from node.wire.status import PolicyStatus, Status
 
 _COLOURS = {

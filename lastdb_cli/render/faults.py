@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from lastdb_cli import kill_switch
-from node.environment import KILL_SWITCH
 from node.errors import command
-from node.units import format_duration
+from node.system.environment import KILL_SWITCH
+from node.values.units import format_duration
 from node.wire.status import PolicyStatus, Status
 
 DEFAULT_MAX_LAG_SECS = 600

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from lastdb_cli.output import compact_json
 from lastdb_cli.policy_text import to_table
 from lastdb_cli.render.keys import key_words
-from node import limits
 from node.errors import command, quoted
-from node.units import counted, duration_in_words, format_duration, format_size
+from node.values import limits
+from node.values.units import counted, duration_in_words, format_duration, format_size
 from node.wire.policy import Settings
 from node.wire.retention import Impact, PolicyChange, PolicyView, RetentionReply
 

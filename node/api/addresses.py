@@ -3,14 +3,14 @@
 import contextlib
 from typing import Any
 
-from node import limits
 from node.errors import Invalid, NotFound, TooLarge, command, quoted
-from node.store import keys
-from node.store.catalog import Schema
-from node.store.keys import Position
-from node.store.reads import Address
-from node.times import format_time, parse_time_ns, parse_time_us
-from node.units import SECOND_US, parse_duration
+from node.store.catalog.schemas import Schema
+from node.store.rows import keys
+from node.store.rows.keys import Position
+from node.store.rows.reads import Address
+from node.values import limits
+from node.values.times import format_time, parse_time_ns, parse_time_us
+from node.values.units import SECOND_US, parse_duration
 from node.wire.base import Fields, Key
 from node.wire.rows import Time
 

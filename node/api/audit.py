@@ -1,9 +1,10 @@
 """Reading the audit."""
 
-from node import limits
 from node.runtime import View
-from node.store import audit, catalog
-from node.store.session import Session
+from node.store.catalog import audit
+from node.store.catalog import schemas as catalog
+from node.store.engine.session import Session
+from node.values import limits
 from node.wire.rows import ChangeLog, Ledger, LedgerReply, ReadAudit
 
 

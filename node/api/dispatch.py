@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from node import limits
 from node.api import (
     audit,
     emptying,
@@ -25,6 +24,7 @@ from node.api import (
 )
 from node.errors import Invalid, NodeError, from_os_error
 from node.runtime import View
+from node.values import limits
 from node.wire import routes
 from node.wire.routes import AnyRoute
 from node.wire.rows import Mutation, MutationBatch

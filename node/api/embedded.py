@@ -7,13 +7,14 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import IO
 
-from node import disk, health
 from node.api import dispatch
-from node.clock import Clock
 from node.errors import NotFound, from_os_error
-from node.home import Home
 from node.runtime import Node, View
-from node.store import read_only
+from node.store.engine import reader
+from node.system import disk
+from node.system.clock import Clock
+from node.system.home import Home
+from node.upkeep import health
 from node.wire import routes
 from node.wire.routes import AnyRoute
 
@@ -70,7 +71,7 @@ class Embedded:
         with ExitStack() as stack:
             if self._home.data.exists():  # keeps a compaction from swapping the file meanwhile
                 stack.enter_context(disk.folder_lock(self._home.data, fcntl.LOCK_SH))
-            if read_only.needs_migration(self._home.store):
+            if reader.needs_migration(self._home.store):
                 return None
             return dispatch.perform(stack.enter_context(closing(View(self._home, Clock()))), route, request)
 

@@ -3,16 +3,20 @@
 from contextlib import closing
 from itertools import islice
 
-from node import activity, limits
+from node import activity
 from node.api.schemas import users_schema
 from node.errors import Conflict, command
-from node.retention import consent
+from node.retention import confirmation
 from node.runtime import Node
-from node.store import audit, catalog, pins, reads, summary, tally
-from node.store.catalog import Schema
-from node.store.erase import erase
-from node.store.session import Session
-from node.units import counted
+from node.store.catalog import audit, pins
+from node.store.catalog import schemas as catalog
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.expiry import summary
+from node.store.rows import counters, reads
+from node.store.rows.erase import erase
+from node.values import limits
+from node.values.units import counted
 from node.wire import schemas as wire
 
 _BATCHES_A_COMMIT = 8
@@ -40,7 +44,7 @@ def _empty(node: Node, request: wire.Empty, action: str) -> wire.Emptied:
         if not request.confirm_expire_existing:
             also = ", then the schema and its policy" if action == "drop" else ""
             effect = f"erase all {counted(rows, 'row')} of {schema.label}{also}"
-            raise consent.needed(effect, rows_taken=rows, rows_covered=rows)
+            raise confirmation.needed(effect, rows_taken=rows, rows_covered=rows)
         with activity.track(f"Erasing {schema.label}", rows) as progress:
             finished = False
             while not finished:
@@ -57,14 +61,14 @@ def _empty(node: Node, request: wire.Empty, action: str) -> wire.Emptied:
 
 def _erase_some(node: Node, session: Session, schema: Schema, action: str) -> tuple[int, bool]:
     """Short transactions keep the WAL small and let other schemas be written meanwhile."""
-    schema, now_us, size = catalog.again(session, schema), node.guard.now_us(), limits.ERASE_BATCH_KEYS
+    schema, now_us, size = catalog.reload(session, schema), node.guard.now_us(), limits.ERASE_BATCH_KEYS
     with closing(reads.scan(session, schema, reads.Span(), now_us, include_expired=True)) as scan:
         rows = list(islice(scan, size * _BATCHES_A_COMMIT))
     for start in range(0, len(rows), size):
         erase(session, schema, rows[start : start + size], audit.USER, action, now_us)
     finished = len(rows) < size * _BATCHES_A_COMMIT
     if finished and action == "drop":
-        tally.settle(session)
+        counters.flush(session)
         audit.keep_totals_of_dropped(session, schema.id)
         catalog.remove(session, schema)
     return len(rows), finished

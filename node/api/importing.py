@@ -9,11 +9,11 @@ from node.api.row_checks import parse_row_ttl
 from node.api.writing import Writing, check_batch_size
 from node.errors import Conflict, Invalid, NodeError, quoted
 from node.runtime import Node
-from node.store import keys
-from node.store.reads import Address, Row, Span
-from node.store.session import Session
-from node.store.writes import PLAIN, Own, check_depth
-from node.times import parse_time_us
+from node.store.engine.session import Session
+from node.store.rows import keys
+from node.store.rows.reads import Address, Row, Span
+from node.store.rows.writes import PLAIN, RowOptions, check_depth
+from node.values.times import parse_time_us
 from node.wire.base import Fields, Key
 from node.wire.rows import Import, Imported, Rejection
 from node.wire.schemas import EXPORT_FIELDS
@@ -67,7 +67,7 @@ class _Loader:
                 report.rejected += 1
                 report.rejections.append(Rejection(index, error.message))
 
-    def _exported(self, fields: Fields, written_us: int) -> tuple[Address, int, Own, bool]:
+    def _exported(self, fields: Fields, written_us: int) -> tuple[Address, int, RowOptions, bool]:
         """Takes out what export added. The flag says whether the row brought its own write time."""
         key, written_at, expires_at, ttl = (fields.pop(name, None) for name in EXPORT_FIELDS)
         if written_at:
@@ -78,7 +78,7 @@ class _Loader:
                 raise Invalid("An ephemeral row cannot be imported.", "Send it with `lastdb put`.")
             own = parsed.own(written_us)
         if expires_at:
-            own = Own(parse_time_us(expires_at), own.last_n)
+            own = RowOptions(parse_time_us(expires_at), own.last_n)
         try:
             address = self._target.locator.with_key(fields, msgspec.convert(key or {}, Key))
         except msgspec.ValidationError:
@@ -86,7 +86,7 @@ class _Loader:
         return address, written_us, own, bool(written_at)
 
     def _reconcile(
-        self, address: Address, fields: Fields, written_us: int, own: Own, aged: bool, old: Row | None
+        self, address: Address, fields: Fields, written_us: int, own: RowOptions, aged: bool, old: Row | None
     ) -> None:
         target, report = self._target, self.report
         check_depth(fields)
@@ -123,7 +123,7 @@ class _Loader:
             if _DIGEST.fullmatch(twin.key_text, len(prefix)) and not (twin.chunk or twin.pinned_in(writer.schema)):
                 writer.delete(twin, "replace")
 
-    def _is_same(self, old: Row, fields: Fields, own: Own) -> bool:
+    def _is_same(self, old: Row, fields: Fields, own: RowOptions) -> bool:
         return (old.expires, old.last_n) == (own.expires_us, own.last_n) and self._has_content(old, fields)
 
     def _would_renew(self, old: Row, aged: bool) -> bool:

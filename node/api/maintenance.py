@@ -3,14 +3,18 @@
 import tempfile
 from pathlib import Path
 
-from node import activity, chunks, disk
+from node import activity
 from node.backup import create, manifest, restore
 from node.backup.destinations import open_destination
 from node.errors import DiskFull, Invalid
 from node.runtime import Node, View
-from node.store import integrity, snapshots, summary
-from node.store.space import MARGIN_BYTES
-from node.units import format_size
+from node.store import integrity
+from node.store.engine import snapshots
+from node.store.engine.space import MARGIN_BYTES
+from node.store.expiry import summary
+from node.system import disk
+from node.upkeep import chunks
+from node.values.units import format_size
 from node.wire import disk as wire
 from node.wire.base import Nothing
 

@@ -10,11 +10,11 @@ from node.api.row_checks import parse_row_ttl
 from node.api.writing import Writing, check_batch_size
 from node.errors import Conflict, Invalid, NodeError, quoted
 from node.runtime import Node
-from node.store import catalog
-from node.store.reads import Address, Row
-from node.store.session import Session
-from node.store.writes import PLAIN, Own, check_depth
-from node.times import format_time
+from node.store.catalog import schemas as catalog
+from node.store.engine.session import Session
+from node.store.rows.reads import Address, Row
+from node.store.rows.writes import PLAIN, RowOptions, check_depth
+from node.values.times import format_time
 from node.wire.base import Fields
 from node.wire.rows import BatchMutated, Expected, Mutated, Mutation, MutationBatch
 
@@ -124,7 +124,7 @@ def _store(
     if merge_into:
         fields = merge_into.fields(target.rows.session) | fields
         if ttl is None and (merge_into.expires or merge_into.last_n):
-            own = Own(merge_into.expires, merge_into.last_n)
+            own = RowOptions(merge_into.expires, merge_into.last_n)
     if not (expired := target.rows.put(address, fields, written_us, old, own)):
         target.announce(address, fields)
     return expired

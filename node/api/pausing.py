@@ -3,11 +3,12 @@
 from node import activity
 from node.api.policies import sweep_blocked
 from node.errors import Conflict
-from node.retention import cadence, consent
+from node.retention import cadence, confirmation
 from node.runtime import Node
-from node.store import audit, catalog
-from node.store.catalog import Schema
-from node.store.session import Session
+from node.store.catalog import audit
+from node.store.catalog import schemas as catalog
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
 from node.wire import retention as wire
 
 
@@ -22,8 +23,8 @@ def pause(node: Node, request: wire.Pause) -> wire.Paused:
         if changed and not request.paused:
             with activity.track("Counting rows"):
                 now_us = node.guard.now_us()
-                impacts = {s.label: consent.overdue(session, s, now_us) for s in affected if not s.info.system}
-    consent.require(request, impacts)
+                impacts = {s.label: confirmation.overdue(session, s, now_us) for s in affected if not s.info.system}
+    confirmation.require(request, impacts)
 
     def work(session: Session) -> bool:
         if not request.paused and node.pauses != pauses:
@@ -49,4 +50,4 @@ def pause(node: Node, request: wire.Pause) -> wire.Paused:
 
 
 def _is_paused(session: Session, schema: Schema | None) -> bool:
-    return catalog.again(session, schema).paused if schema else cadence.node_paused(session)
+    return catalog.reload(session, schema).paused if schema else cadence.node_paused(session)

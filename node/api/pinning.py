@@ -1,18 +1,21 @@
 """Pinning rows, and explaining why one stays or goes."""
 
-from node import activity, limits
+from node import activity
 from node.api import addresses
 from node.api.policies import commit_change
 from node.api.schemas import users_schema
 from node.errors import Conflict, Invalid, NotFound, TooLarge, command
-from node.retention import cadence, consent, explain
+from node.retention import cadence, confirmation, explain
 from node.runtime import Node, View
-from node.store import audit, catalog, keys, pins, reads
-from node.store.catalog import Schema
-from node.store.pins import Target
-from node.store.rules import Rules
-from node.store.session import Session
-from node.store.survey import Outlook
+from node.store.catalog import audit, pins
+from node.store.catalog import schemas as catalog
+from node.store.catalog.pins import Target
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.expiry.preview import Scenario
+from node.store.expiry.rules import Rules
+from node.store.rows import keys, reads
+from node.values import limits
 from node.wire import retention as wire
 from node.wire.base import Key
 
@@ -35,7 +38,7 @@ def pin(node: Node, request: wire.SetPin) -> wire.Pinned:
         schema = users_schema(session, request.schema)
     with node.state.standing_back([schema.id]), node.control:
         with node.store.reading() as session:
-            schema, now_us = catalog.again(session, schema), node.guard.now_us()
+            schema, now_us = catalog.reload(session, schema), node.guard.now_us()
             target = _target(schema, request.key)
             before = pins.find(session, schema, target)
             rows, expired = reads.count(session, schema, target.span(schema), now_us)
@@ -46,7 +49,7 @@ def pin(node: Node, request: wire.SetPin) -> wire.Pinned:
                 impact = _unpin_impact(session, schema, target, now_us)
             elif not request.pinned:
                 _require_no_wider_pin(schema, target)
-        consent.require(request, {schema.label: impact})
+        confirmation.require(request, {schema.label: impact})
         changed = (before is not None) != request.pinned or bool(before and request.reason not in (None, before.reason))
         if changed and not request.dry_run:
             commit_change(node, [schema], lambda s: _store_pin(s, schema, target, request, before, now_us))
@@ -55,9 +58,9 @@ def pin(node: Node, request: wire.SetPin) -> wire.Pinned:
 
 def _unpin_impact(session: Session, schema: Schema, target: Target, now_us: int) -> wire.Impact:
     rules = Rules(schema.layout, schema.policy, target.lifted_from(schema.pins))
-    after = Outlook(rules, now_us, unpins_row=target.scope == "row")
+    after = Scenario(rules, now_us, unpins_row=target.scope == "row")
     with activity.track("Counting rows"):
-        return consent.impact(session, schema, Outlook(schema.rules, now_us), after, target.span(schema))
+        return confirmation.impact(session, schema, Scenario(schema.rules, now_us), after, target.span(schema))
 
 
 def _require_no_wider_pin(schema: Schema, target: Target) -> None:
@@ -78,7 +81,7 @@ def _store_pin(
     before: wire.Pin | None,
     now_us: int,
 ) -> None:
-    schema = catalog.again(session, schema)
+    schema = catalog.reload(session, schema)
     if not request.pinned:
         pins.remove(session, schema, target, now_us)
     elif target.scope == "row" and not reads.find(session, schema, (target.hash, schema.position(target.key)), now_us):

@@ -7,18 +7,19 @@ from msgspec import structs
 
 from node import activity
 from node.errors import Conflict, DiskFull, Invalid, command, quoted
-from node.retention import cadence, consent, marks, policy
+from node.retention import cadence, confirmation, policy, reindexing
 from node.retention.report import Reporter
 from node.runtime import Node, View
-from node.store import audit, catalog
-from node.store.catalog import Schema
-from node.store.rules import Rules
-from node.store.session import Session
-from node.store.survey import Outlook
+from node.store.catalog import audit
+from node.store.catalog import schemas as catalog
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.expiry.preview import Scenario
+from node.store.expiry.rules import Rules
 from node.wire import retention as wire
 from node.wire.base import Nothing
 from node.wire.policy import Settings
-from node.wire.retention import Consent, PolicyChange
+from node.wire.retention import Confirmation, PolicyChange
 from node.wire.schemas import SchemaRef
 
 NOT_RUNNING = "no node is running, so nothing is erased until `lastdb node start` or `lastdb sweep`"
@@ -38,11 +39,11 @@ def commit_change(node: Node, schemas: list[Schema], work: Callable[[Session], N
             node.state.wake(schema.id, node.guard.now_us())
             # The change stands and reads obey it; the sweep finishes the index once there is room.
             with suppress(DiskFull):
-                marks.bring_in_line(node.store, schema.id, node.guard.now_us())
+                reindexing.finish(node.store, schema.id, node.guard.now_us())
 
 
 def _change(
-    node: Node, action: str, wanted: dict[str, Callable[[Schema], Settings | None]], given: Consent
+    node: Node, action: str, wanted: dict[str, Callable[[Schema], Settings | None]], given: Confirmation
 ) -> list[PolicyChange]:
     with node.store.reading() as session:
         schemas = [catalog.resolve(session, name) for name in wanted]
@@ -50,13 +51,13 @@ def _change(
         raise Invalid("Two of the names mean the same schema.", "List each schema once.")
     with node.state.standing_back(schema.id for schema in schemas), node.control:
         with node.store.reading() as session, activity.track("Counting rows"):
-            schemas = [catalog.again(session, schema) for schema in schemas]
+            schemas = [catalog.reload(session, schema) for schema in schemas]
             changes = [
                 _preview(session, schema, make(schema), node.guard.now_us(), always=action != "apply")
                 for schema, make in zip(schemas, wanted.values(), strict=True)
             ]
         real = [(s, c) for s, c in zip(schemas, changes, strict=True) if c.before != c.after or s.policy_error]
-        consent.require(given, {c.schema: c.impact for c in changes}, changes=[change for _, change in real])
+        confirmation.require(given, {c.schema: c.impact for c in changes}, changes=[change for _, change in real])
 
         def work(session: Session) -> None:
             now_us = node.guard.now_us()
@@ -79,7 +80,7 @@ def _preview(session: Session, schema: Schema, after: Settings | None, now_us: i
         if after:
             policy.check(session, schema, after)
             policy.check_rows(session, schema, rules)
-        impact = consent.impact(session, schema, Outlook(schema.rules, now_us), Outlook(rules, now_us))
+        impact = confirmation.impact(session, schema, Scenario(schema.rules, now_us), Scenario(rules, now_us))
     return PolicyChange(schema.label, schema.policy, after, impact)
 
 
@@ -102,7 +103,9 @@ def retention(node: Node, request: wire.Retention) -> wire.RetentionReply:
             )
         return policy.merged(schema, policy.stored_policy(schema), change, all_partitions=request.all_partitions)
 
-    given = Consent(confirm_expire_existing=request.confirm_expire_existing, ask=request.ask, dry_run=request.dry_run)
+    given = Confirmation(
+        confirm_expire_existing=request.confirm_expire_existing, ask=request.ask, dry_run=request.dry_run
+    )
     (change,) = _change(node, request.action, {request.schema: make}, given)
     reply = _reply(node, change.schema, preview=change if request.dry_run else None)
     return structs.replace(reply, previous_policy=change.before, impact=change.impact, dry_run=request.dry_run)

@@ -6,17 +6,20 @@ from itertools import islice
 
 import msgspec
 
-from node import limits
 from node.api import addresses
 from node.api.row_checks import FieldChecker
 from node.errors import Invalid, NotFound, TooLarge, command
 from node.runtime import View
-from node.store import catalog, keys, pins, reads, summary
-from node.store.catalog import Schema
-from node.store.reads import Address, Row, Span
-from node.store.session import Session
-from node.store.writes import key_options
-from node.times import format_time
+from node.store.catalog import pins
+from node.store.catalog import schemas as catalog
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.expiry import summary
+from node.store.rows import keys, reads
+from node.store.rows.reads import Address, Row, Span
+from node.store.rows.writes import key_options
+from node.values import limits
+from node.values.times import format_time
 from node.wire import rows as wire
 from node.wire.base import Fields, Key
 

@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import Struct
 
 from node.errors import Invalid, close_names, command, quoted
-from node.store.catalog import Schema
-from node.store.writes import PLAIN, Own
-from node.units import MAX_DURATION_SECS, SECOND_US, parse_duration
+from node.store.catalog.schemas import Schema
+from node.store.rows.writes import PLAIN, RowOptions
+from node.values.units import MAX_DURATION_SECS, SECOND_US, parse_duration
 from node.wire.base import Fields
 from node.wire.schemas import EXPORT_FIELDS
 
@@ -65,10 +65,10 @@ class RowTtl(Struct, frozen=True):
     last_n: int | None = None
     ephemeral: bool = False
 
-    def own(self, written_us: int) -> Own:
+    def own(self, written_us: int) -> RowOptions:
         if self.lifetime_us:
-            return Own(expires_us=written_us + self.lifetime_us)
-        return Own(last_n=self.last_n) if self.last_n else PLAIN
+            return RowOptions(expires_us=written_us + self.lifetime_us)
+        return RowOptions(last_n=self.last_n) if self.last_n else PLAIN
 
 
 def parse_row_ttl(text: str) -> RowTtl:

@@ -10,21 +10,25 @@ from operator import itemgetter
 import msgspec
 from msgspec import Struct
 
-from node import chunks, disk, limits
 from node.api import addresses
 from node.api.row_checks import FieldChecker
 from node.api.schemas import users_schema
 from node.api.writing import Writing, check_batch_size
 from node.errors import Invalid, NodeError, command, quoted
 from node.runtime import Node, View
-from node.store import catalog, chunk_index, keys, reads
-from node.store.catalog import Schema
-from node.store.lanes import BY_KEY
-from node.store.reads import Address, Span
-from node.store.session import Session
-from node.store.writes import Own, check_depth
-from node.times import format_time, parse_time_us
-from node.units import HOUR_US
+from node.store.catalog import chunk_index
+from node.store.catalog import schemas as catalog
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.rows import keys, reads
+from node.store.rows.orderings import BY_KEY
+from node.store.rows.reads import Address, Span
+from node.store.rows.writes import RowOptions, check_depth
+from node.system import disk
+from node.upkeep import chunks
+from node.values import limits
+from node.values.times import format_time, parse_time_us
+from node.values.units import HOUR_US
 from node.wire import disk as wire
 from node.wire.base import Fields, Key
 from node.wire.rows import Rejection
@@ -72,7 +76,7 @@ def put(node: Node, request: wire.PutChunks) -> wire.ChunksPut:
     hours, rejections = _by_hour(schema, hash, request.samples)
     made = [_Chunk(hash, timed) for timed in hours]
     with node.store.reading() as session:
-        schema = catalog.again(session, schema)
+        schema = catalog.reload(session, schema)
         fresh = [chunk for chunk in made if not _is_stored(reads.find(session, schema, chunk.address, now_us))]
 
     def work(session: Session) -> wire.ChunksPut:
@@ -84,7 +88,7 @@ def put(node: Node, request: wire.PutChunks) -> wire.ChunksPut:
                 if old:
                     target.rows.delete(old, "replace")
                 manifest = _manifest(schema, chunk)
-                own = Own(chunk=chunk.file.name, chunk_bytes=chunk.file.bytes)
+                own = RowOptions(chunk=chunk.file.name, chunk_bytes=chunk.file.bytes)
                 report.already_expired += target.rows.put(chunk.address, manifest, written_us, None, own)
                 target.announce(chunk.address, manifest)
                 chunk_index.attach(session, chunk.file.name)
@@ -166,9 +170,9 @@ def read_chunk(view: View, request: wire.ReadChunk) -> wire.ChunkSamples:
         return wire.ChunkSamples([], [])
     content = msgspec.json.decode(zstandard.decompress(packed), type=_Content)
     since_us, until_us = addresses.time_range_us(request.since, request.until, now_us)
-    if schema.rules.marking.lane is BY_KEY and not row.pinned_in(schema):
-        cls, _ = schema.rules.marking.class_and_cap(row.hash)
-        cutoffs = [b.below for b in schema.rules.bounds(now_us) if b.lane is BY_KEY and b.cls == cls]
+    if schema.rules.spec.ordering is BY_KEY and not row.pinned_in(schema):
+        cls, _ = schema.rules.spec.class_and_cap(row.hash)
+        cutoffs = [b.below for b in schema.rules.bounds(now_us) if b.ordering is BY_KEY and b.cls == cls]
         since_us = max([since_us, *cutoffs])
     start, end = (bisect_left(content.times_us, at_us) for at_us in (since_us, until_us))
     return wire.ChunkSamples(content.times_us[start:end], content.samples[start:end])

@@ -5,14 +5,15 @@ from typing import Any
 
 from msgspec import structs
 
-from node import limits
 from node.errors import Conflict, Invalid, TooLarge, command, quoted
 from node.retention import policy
 from node.runtime import Node, View
-from node.store import catalog, summary
-from node.store.catalog import Schema
-from node.store.session import Session
-from node.times import format_second
+from node.store.catalog import schemas as catalog
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.expiry import summary
+from node.values import limits
+from node.values.times import format_second
 from node.wire import schemas as wire
 from node.wire.schemas import EXPORT_FIELDS, HEALTH_SCHEMA, FieldType, SchemaInfo
 

@@ -3,11 +3,12 @@
 import os
 import signal
 
-from node import __version__, activity, health, trends
+from node import __version__, activity
 from node.retention.report import Reporter
 from node.runtime import View
-from node.times import format_second
-from node.units import SECOND_US
+from node.upkeep import health, trends
+from node.values.times import format_second
+from node.values.units import SECOND_US
 from node.wire import status as wire
 from node.wire.base import Nothing, Reply
 

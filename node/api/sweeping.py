@@ -1,17 +1,18 @@
 """Sweeping on request, and accepting a clock that has jumped."""
 
 from node import activity
-from node.environment import KILL_SWITCH
 from node.errors import Conflict
-from node.retention import cadence, consent, policy
+from node.retention import cadence, confirmation, policy
 from node.retention.clock_guard import Reading
 from node.runtime import Node
-from node.self_check import SelfCheck
-from node.store import audit, catalog
-from node.store.catalog import Schema
-from node.store.session import Session
-from node.store.survey import Outlook
-from node.times import format_time
+from node.store.catalog import audit
+from node.store.catalog import schemas as catalog
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.expiry.preview import Scenario
+from node.system.environment import KILL_SWITCH
+from node.upkeep.self_check import SelfCheck
+from node.values.times import format_time
 from node.wire import retention as wire
 
 
@@ -46,17 +47,17 @@ def _rehearse(node: Node, schemas: list[Schema], *, accepting_clock: bool) -> di
     outcomes = {}
     now_us = node.guard.clock.wall_us() if accepting_clock else node.guard.now_us()
     with node.store.reading() as session, activity.track("Counting rows"):
-        for schema in (catalog.again(session, each) for each in schemas):
+        for schema in (catalog.reload(session, each) for each in schemas):
             block = cadence.blocked(node.state, cadence.node_paused(session), schema)
             outcomes[schema.label] = wire.SweptSchema(
-                consent.overdue(session, schema, now_us, past_grace=True).rows_taken,
+                confirmation.overdue(session, schema, now_us, past_grace=True).rows_taken,
                 skipped=block.sentence if block else None,
                 error=policy.unreadable(schema).message if schema.policy_error else None,
             )
     return outcomes
 
 
-def _accept_clock(node: Node, given: wire.Consent) -> bool:
+def _accept_clock(node: Node, given: wire.Confirmation) -> bool:
     """False when the clock was not in doubt."""
     with node.control:
         reading, old_us = node.guard.read(), node.guard.now_us()
@@ -66,10 +67,12 @@ def _accept_clock(node: Node, given: wire.Consent) -> bool:
         with node.store.reading() as session, activity.track("Counting rows"):
             schemas = [schema for schema in catalog.expiring(session) if not schema.info.system]
             impacts = {
-                each.label: consent.impact(session, each, Outlook(each.rules, old_us), Outlook(each.rules, new_us))
+                each.label: confirmation.impact(
+                    session, each, Scenario(each.rules, old_us), Scenario(each.rules, new_us)
+                )
                 for each in schemas
             }
-        consent.require(given, impacts)
+        confirmation.require(given, impacts)
 
         def work(session: Session) -> None:
             times = ({"time": format_time(us)} for us in (reading.trusted_us, new_us))

@@ -2,14 +2,14 @@
 
 from collections.abc import Sized
 
-from node import limits
 from node.api.addresses import Locator, key_of
 from node.api.row_checks import FieldChecker
 from node.api.schemas import users_schema
 from node.errors import TooLarge
-from node.store.reads import Address
-from node.store.session import Session
-from node.store.writes import RowWriter
+from node.store.engine.session import Session
+from node.store.rows.reads import Address
+from node.store.rows.writes import RowWriter
+from node.values import limits
 from node.wire.base import Fields
 
 

@@ -11,8 +11,8 @@ import obstore
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from node import disk
 from node.errors import Invalid, Unavailable, quoted
+from node.system import disk
 
 # The sweep waits for a backup, so each request has a time limit and few retries.
 REQUEST_TIMEOUT = timedelta(seconds=60)

@@ -6,14 +6,17 @@ from pathlib import Path
 
 import msgspec
 
-from node import activity, disk
+from node import activity
 from node.backup import manifest as manifests
 from node.backup.destinations import Destination
 from node.backup.manifest import CHUNKS, CONFIG, MANIFEST, STORE, Checksum, Manifest
 from node.errors import Conflict, NodeError
 from node.runtime import Node
-from node.store import chunk_index, migrations, snapshots, summary
-from node.times import format_second
+from node.store.catalog import chunk_index
+from node.store.engine import migrations, snapshots
+from node.store.expiry import summary
+from node.system import disk
+from node.values.times import format_second
 from node.wire.status import LastBackup
 
 

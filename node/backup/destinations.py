@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 from typing import Protocol
 
-from node import disk
 from node.errors import Invalid, quoted
+from node.system import disk
 
 
 class Destination(Protocol):

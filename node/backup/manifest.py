@@ -12,8 +12,9 @@ from msgspec import Meta, Struct
 from node import activity
 from node.backup.destinations import Destination
 from node.errors import NotFound, quoted
-from node.store import integrity, snapshots
-from node.times import parse_time_us, to_datetime
+from node.store import integrity
+from node.store.engine import snapshots
+from node.values.times import parse_time_us, to_datetime
 from node.wire.disk import BackupInfo
 
 MANIFEST = "manifest.json"

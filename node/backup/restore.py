@@ -2,15 +2,20 @@
 
 from pathlib import Path
 
-from node import activity, chunks, config, disk
+from node import activity, config
 from node.backup import manifest as manifests
 from node.backup.destinations import Destination
 from node.backup.manifest import CHUNKS, CONFIG, STORE, Manifest
 from node.errors import Conflict, NodeError
-from node.retention import consent
+from node.retention import confirmation
 from node.runtime import Node
-from node.store import audit, catalog, migrations, snapshots, summary
-from node.store.chunk_index import ChunkFile
+from node.store.catalog import audit
+from node.store.catalog import schemas as catalog
+from node.store.catalog.chunk_index import ChunkFile
+from node.store.engine import migrations, snapshots
+from node.store.expiry import summary
+from node.system import disk
+from node.upkeep import chunks
 from node.wire.disk import Restored
 from node.wire.status import LastBackup
 
@@ -44,7 +49,7 @@ def restore(node: Node, destination: Destination, address: str, id: str | None) 
     node.log.info("restored backup %s; the node is paused", manifest.id)
     with node.store.reading() as session:
         schemas = [schema for schema in catalog.expiring(session) if not schema.info.system]
-        overdue = sum(consent.overdue(session, each, node.guard.now_us()).rows_taken for each in schemas)
+        overdue = sum(confirmation.overdue(session, each, node.guard.now_us()).rows_taken for each in schemas)
     return Restored(manifest.info, overdue, notes)
 
 

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from node.config import Config
-from node.environment import KILL_SWITCH
 from node.errors import Invalid, command
-from node.retention.counters import Progress, SweepState
-from node.schedule import next_run_us
-from node.store.catalog import Schema
-from node.store.session import Session
-from node.units import MINUTE_US, SECOND_US
+from node.retention.progress import Progress, SweepState
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.system.environment import KILL_SWITCH
+from node.values.schedule import next_run_us
+from node.values.units import MINUTE_US, SECOND_US
 from node.wire.policy import Settings
 from node.wire.retention import Pace
 from node.wire.status import State

@@ -4,8 +4,8 @@ import threading
 
 from msgspec import Struct
 
-from node.clock import Clock
-from node.units import DAY_US, HOUR_US, MINUTE_US
+from node.system.clock import Clock
+from node.values.units import DAY_US, HOUR_US, MINUTE_US
 
 TOLERANCE_US = 10 * MINUTE_US
 LONGEST_DOWNTIME_US = 45 * DAY_US

@@ -4,14 +4,16 @@ from typing import Literal
 
 from node.errors import quoted
 from node.retention.cadence import Block
-from node.store import keys, pins, summary, survey
-from node.store.catalog import Schema
-from node.store.lanes import BY_DEADLINE
-from node.store.marking import LISTED
-from node.store.reads import Row, Span
-from node.store.session import Session
-from node.times import format_second, format_time
-from node.units import SECOND_US, duration_in_words, format_size
+from node.store.catalog import pins
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.expiry import preview, summary
+from node.store.expiry.spec import LISTED
+from node.store.rows import keys
+from node.store.rows.orderings import BY_DEADLINE
+from node.store.rows.reads import Row, Span
+from node.values.times import format_second, format_time
+from node.values.units import SECOND_US, duration_in_words, format_size
 from node.wire.retention import Explanation
 
 _AGE_SOURCES = {"key": "the time in its key", "written": "its last write"}
@@ -23,23 +25,23 @@ def explain(session: Session, schema: Schema, row: Row, now_us: int, block: Bloc
         reasons = [f"Pinned since {pin.at}" + (f": {pin.reason}" if pin.reason else ".") for pin in held_by]
         return Explanation(schema.label, key, "pinned", None, reasons)
 
-    rules, marking = schema.rules, schema.rules.marking
-    cls, _ = marking.class_and_cap(row.hash)
-    stamp, deadline, doubt = marking.marks(
+    rules, spec = schema.rules, schema.rules.spec
+    cls, _ = spec.class_and_cap(row.hash)
+    stamp, deadline, doubt = spec.marks(
         row.hash, row.at, keys.is_dated(row.rest), row.written, row.expires, row.fields(session)
     )
     expiries = rules.expiries(cls, stamp, deadline)
     reasons = [_coverage(schema, cls, doubt)]
-    if (age_end := expiries.get(marking.lane)) and stamp:
+    if (age_end := expiries.get(spec.ordering)) and stamp:
         owner = "Its partition's" if cls > LISTED else "The policy's"
         lifetime = duration_in_words(rules.lifetimes_us[cls] // SECOND_US)
-        source = _AGE_SOURCES.get(marking.age_from, f"the field {quoted(marking.age_field)}")
+        source = _AGE_SOURCES.get(spec.age_from, f"the field {quoted(spec.age_field)}")
         reasons.append(
             f"{owner} lifetime of {lifetime}, counted from {source} ({format_second(stamp)}), "
             f"ends at {format_second(age_end)}."
         )
     if deadline and BY_DEADLINE in expiries:
-        source = "Its own lifetime" if deadline == row.expires else f"The field {quoted(marking.expires_field)}"
+        source = "Its own lifetime" if deadline == row.expires else f"The field {quoted(spec.expires_field)}"
         reasons.append(f"{source} ends it at {format_second(deadline)}.")
     if not expiries:
         reasons.append("No lifetime ends it.")
@@ -51,7 +53,9 @@ def explain(session: Session, schema: Schema, row: Row, now_us: int, block: Bloc
         erasable = f" from {format_second(min(expiries.values()) + grace_us)}, after the grace" if grace_us else ""
         reasons.append(f"It has expired: reads leave it out, and the sweep erases it{erasable}.")
     elif caps := _caps(schema, row, cls, stamp, now_us):
-        if survey.over_cap(session, schema, survey.Outlook(rules, now_us), Span(), only=(row.hash, (row.at, row.rest))):
+        if preview.over_cap(
+            session, schema, preview.Scenario(rules, now_us), Span(), only=(row.hash, (row.at, row.rest))
+        ):
             state = "over_cap"
         verdict = "It is beyond" if state == "over_cap" else "For now it is within"
         reasons.append(f"{verdict} the cap: {'; '.join(caps)}.")
@@ -69,7 +73,7 @@ def _coverage(schema: Schema, cls: int, doubt: bool) -> str:
         return f"The schema keeps its rows, because {schema.policy_error}."
     if schema.policy is None:
         return "The schema has no policy."
-    if cls not in schema.rules.governed:
+    if cls not in schema.rules.classes_with_a_rule:
         return "The policy does not cover its partition."
     return "It is undated: a time that the policy needs is unreadable, so that rule keeps it." if doubt else ""
 
@@ -77,7 +81,7 @@ def _coverage(schema: Schema, cls: int, doubt: bool) -> str:
 def _caps(schema: Schema, row: Row, cls: int, stamp: int | None, now_us: int) -> list[str]:
     policy = schema.rules.policy
     caps = [f"the newest {row.last_n} rows written with last:"] if row.last_n else []
-    if cls in schema.rules.covered and stamp is not None and stamp < summary.far_us(now_us):
+    if cls in schema.rules.classes_in_scope and stamp is not None and stamp < summary.far_us(now_us):
         if policy.keep_last:
             caps.append(f"the newest {policy.keep_last} rows")
         if policy.max_bytes:

@@ -2,13 +2,14 @@
 
 from msgspec import structs
 
-from node import limits
 from node.errors import Conflict, Invalid, TooLarge, close_names, command, quoted
-from node.schedule import check_schedule
-from node.store import shapes, summary, survey
-from node.store.catalog import Schema
-from node.store.rules import Rules, natural_age
-from node.store.session import Session
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.expiry import preview, summary
+from node.store.expiry.rules import Rules, natural_age
+from node.store.rows import shapes
+from node.values import limits
+from node.values.schedule import check_schedule
 from node.wire.policy import OPTION_NAMES, Settings
 
 
@@ -144,7 +145,7 @@ def check_rows(session: Session, schema: Schema, rules: Rules) -> None:
     """Undated keys written under a policy are kept, and must not stand in the way of changing it."""
     if rules.policy.age_from != "key" or (schema.policy and schema.policy.age_from == "key"):
         return
-    count, example = survey.undated_keys(session, schema, rules)
+    count, example = preview.undated_keys(session, schema, rules)
     if count:
         raise Conflict(
             f"{schema.label} cannot be aged by key: {count} of its range keys, such as {quoted(example)}, "

@@ -3,17 +3,19 @@
 from contextlib import closing
 from itertools import islice
 
-from node import limits
 from node.config import Config
 from node.retention import cadence
 from node.retention.clock_guard import ClockGuard
-from node.retention.counters import SweepState
-from node.store import audit, catalog, pins, selectors, summary
-from node.store.catalog import Schema
-from node.store.lanes import BY_RECENCY
-from node.store.session import Session
-from node.times import format_second
-from node.units import SECOND_US
+from node.retention.progress import SweepState
+from node.store.catalog import audit, pins
+from node.store.catalog import schemas as catalog
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.expiry import selection, summary
+from node.store.rows.orderings import BY_RECENCY
+from node.values import limits
+from node.values.times import format_second
+from node.values.units import SECOND_US
 from node.wire.policy import Settings
 from node.wire.retention import PolicyView
 from node.wire.status import LocalRetention, PolicyStatus, State
@@ -139,12 +141,12 @@ class Reporter:
         if schema.rules.frozen:
             return 0
         rows = 0
-        for lane in [schema.marking.lane] * bool(policy.keep_last) + [BY_RECENCY] * schema.own_lifetimes:
-            with closing(selectors.excesses(session, schema, lane, self._now_us)) as claims:
+        for ordering in [schema.spec.ordering] * bool(policy.keep_last) + [BY_RECENCY] * schema.own_lifetimes:
+            with closing(selection.excesses(session, schema, ordering, self._now_us)) as claims:
                 for claim in islice(claims, _ENOUGH):
                     if (rows := rows + max(claim.most, 0)) >= _ENOUGH:
                         return rows
-        if policy.max_bytes and (excess := selectors.excess_bytes(session, schema, self._now_us)) > 0:
+        if policy.max_bytes and (excess := selection.excess_bytes(session, schema, self._now_us)) > 0:
             ranked, size = (summary.class_total(session, schema, column) for column in ("ranked", "bytes"))
             rows += -(-excess * ranked // size)  # as rows of the average size
         return rows

@@ -9,14 +9,14 @@ from node import activity
 from node.config import Config
 from node.retention import cadence
 from node.retention.clock_guard import ClockGuard
-from node.retention.counters import SweepState
-from node.retention.turns import Job, Turns
-from node.store import catalog
-from node.store.catalog import Schema
-from node.store.fair_lock import FairLock
-from node.store.selectors import CapWalk
-from node.store.store import Store
-from node.units import SECOND_US
+from node.retention.progress import SweepState
+from node.retention.slices import Job, Slicer
+from node.store.catalog import schemas as catalog
+from node.store.catalog.schemas import Schema
+from node.store.engine.fair_lock import FairLock
+from node.store.engine.writer import Store
+from node.store.expiry.selection import CapWalk
+from node.values.units import SECOND_US
 from node.wire.retention import SweptSchema
 
 _LOOK_FOR_DUE_US = SECOND_US // 20
@@ -30,7 +30,7 @@ class Sweeper:
         self._guard = guard
         self._state = state
         self._log = log
-        self._turns = Turns(store, guard, state, log)
+        self._slicer = Slicer(store, guard, state, log)
         self._round_lock = FairLock()
         self._jobs: dict[int, Job] = {}
         self._pass_found_work: bool | None = None  # None while no user's schema has had a turn in this pass
@@ -110,7 +110,7 @@ class Sweeper:
             self._guard.clock.wait(self._store.stopping, min(wait_secs, _LONGEST_WAIT_SECS))
 
     def _turn(self, job: Job) -> float:
-        wait_secs = self._turns.take(job, self.config)
+        wait_secs = self._slicer.take(job, self.config)
         if job.done:
             self._end(job)
         return wait_secs

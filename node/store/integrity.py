@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import apsw
 
 from node.errors import quoted
-from node.store import catalog, keys, remark
-from node.store.catalog import Schema
-from node.store.lanes import PINNED_ROW, UNDATED_KEY
-from node.store.reads import ALL_ROWS
-from node.store.session import Session
+from node.store.catalog import schemas as catalog
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.expiry import reindex
+from node.store.rows import keys
+from node.store.rows.orderings import PINNED_ROW, UNDATED_KEY
+from node.store.rows.reads import ALL_ROWS
 
 
 def file_problems(session: Session) -> list[str]:
@@ -55,7 +57,7 @@ def _schema_problems(session: Session, schema: Schema) -> Iterator[str]:
         return
     yield from _pin_problems(session, schema)
     if schema.marked:  # otherwise the next sweep derives all of this again
-        yield from _mark_problems(session, schema)
+        yield from _index_problems(session, schema)
 
 
 def _pin_problems(session: Session, schema: Schema) -> Iterator[str]:
@@ -68,21 +70,21 @@ def _pin_problems(session: Session, schema: Schema) -> Iterator[str]:
         yield f"{len(unmatched)} pins do not match their rows"
 
 
-def _mark_problems(session: Session, schema: Schema) -> Iterator[str]:
-    marking, params = schema.marking, (schema.id,)
+def _index_problems(session: Session, schema: Schema) -> Iterator[str]:
+    spec, params = schema.spec, (schema.id,)
     if wrong := session.one(
         f"""SELECT count(*) FROM {ALL_ROWS} WHERE p.schema = ? AND (r.at > p.top
             OR r.exempt & {UNDATED_KEY} != (r.rest >= x'ff')
-            OR (r.stamp, r.deadline, r.doubt) IS NOT ({remark.marks_sql(marking)}))""",
+            OR (r.stamp, r.deadline, r.doubt) IS NOT ({reindex.expiry_columns_sql(spec)}))""",
         params,
     ):
         yield f"{wrong} rows have a wrong age stamp, deadline or flag"
-    cls = marking.derived.cls
+    cls = spec.derived.cls
     for (hash,) in session.all(
         f"""SELECT p.hash FROM partitions p WHERE p.schema = ? AND (p.rows = 0
-            OR (p.class, p.keep_last) IS NOT ({cls}, {remark.cap_sql(marking, cls)})
-            OR ({", ".join(remark.SUMMED)}) IS NOT
-                (SELECT {remark.sums_sql(marking)} FROM rows r WHERE r.part = p.id)) LIMIT 10""",
+            OR (p.class, p.keep_last) IS NOT ({cls}, {reindex.cap_sql(spec, cls)})
+            OR ({", ".join(reindex.SUMMED)}) IS NOT
+                (SELECT {reindex.sums_sql(spec)} FROM rows r WHERE r.part = p.id)) LIMIT 10""",
         params,
     ):
         yield f"the counters of partition {quoted(hash)} do not match its rows"
@@ -91,5 +93,5 @@ def _mark_problems(session: Session, schema: Schema) -> Iterator[str]:
         WHERE schema = ? AND (rows OR ranked OR bytes OR doubts)""",
         params,
     )
-    if sorted(stored) != sorted(session.all(f"SELECT {remark.CLASS_SUMS}", params)):
+    if sorted(stored) != sorted(session.all(f"SELECT {reindex.CLASS_SUMS}", params)):
         yield "its totals do not match its partitions"

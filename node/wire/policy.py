@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from node import limits
-from node.units import MAX_DURATION_SECS
+from node.values import limits
+from node.values.units import MAX_DURATION_SECS
 from node.wire.base import Positive, Strict
 
 Seconds = Annotated[int, Meta(ge=1, le=MAX_DURATION_SECS)]

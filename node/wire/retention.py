@@ -9,7 +9,7 @@ from node.wire.policy import Settings
 from node.wire.rows import RowRef
 
 
-class Consent(Strict, kw_only=True):
+class Confirmation(Strict, kw_only=True):
     """A change that takes over half of the rows that it covers needs `confirm_expire_existing`.
 
     With `ask`, so does one that takes any.
@@ -86,7 +86,7 @@ class Policies(Reply):
     node_paused: bool
 
 
-class Apply(Consent):
+class Apply(Confirmation):
     policies: dict[str, Settings]
 
 
@@ -103,7 +103,7 @@ class Applied(Reply):
     dry_run: bool
 
 
-class Pause(Consent):
+class Pause(Confirmation):
     paused: bool
     schema: str | None = None
 
@@ -116,7 +116,7 @@ class Paused(Reply):
     sweep_blocked: str | None = None
 
 
-class SetPin(Consent):
+class SetPin(Confirmation):
     schema: str
     pinned: bool
     key: Key = Key()
@@ -144,7 +144,7 @@ class Explanation(Reply):
     reasons: list[str]
 
 
-class Sweep(Consent):
+class Sweep(Confirmation):
     schema: str | None = None
     accept_clock: bool = False
 

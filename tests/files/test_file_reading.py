@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from lastdb_cli.files.csv_export import write_csv
 from lastdb_cli.files.reading import BadLine, ReadOptions, read_json_lines, read_rows
-from node import limits
 from node.errors import Invalid, TooLarge
-from node.times import parse_time_ns
+from node.values import limits
+from node.values.times import parse_time_ns
 from node.wire.schemas import KeyFields, SchemaInfo
 
 

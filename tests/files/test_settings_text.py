@@ -2,9 +2,9 @@ import gzip
 
 import pytest
 
-from node import limits
 from node.errors import Invalid, TooLarge
-from node.text import read_toml
+from node.values import limits
+from node.values.text import read_toml
 
 TOML = '# Défaut\nname = "café €5"\nrate = 10\n'
 

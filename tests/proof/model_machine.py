@@ -15,10 +15,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 from model import DAY, LAYOUTS, MINUTE, NO_POLICY, SECOND, WHOLE_SCHEMA, Clocks, Refused, Table, iso, time_in
 
-from node import limits
 from node.errors import NodeError
-from node.retention.pacing import Courtesy
-from node.store import snapshots
+from node.retention.throttle import Throttle
+from node.store.engine import snapshots
+from node.values import limits
 from node.wire import disk, retention, routes, rows, schemas
 from node.wire.base import Key
 
@@ -63,8 +63,8 @@ class NodeAgainstModel(RuleBasedStateMachine):
         self.folder = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(dir=folder)))
         # Real slices end on a timer, which would make a failure impossible to replay.
         self.short_slices = False
-        self.cleanup.enter_context(patch.object(Courtesy, "should_stop", lambda _: self.short_slices))
-        self.cleanup.enter_context(patch.object(Courtesy, "rest_secs", lambda _: 0))
+        self.cleanup.enter_context(patch.object(Throttle, "should_stop", lambda _: self.short_slices))
+        self.cleanup.enter_context(patch.object(Throttle, "rest_secs", lambda _: 0))
         self.clock = FakeClock()
         self.node = LocalNode(self.folder / "home", self.clock)
         self.cleanup.callback(lambda: self.node.stop())

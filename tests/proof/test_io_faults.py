@@ -11,7 +11,7 @@ import pytest
 from harness import DAY, LocalNode, ledger, problems, wait_for
 
 from node.errors import NodeError
-from node.store.upkeep import Upkeep
+from node.store.engine.shrinking import Upkeep
 from node.wire import disk as wire
 from node.wire import routes
 

@@ -12,9 +12,9 @@ import pytest
 from harness import RealHome, problems
 from msgspec.structs import replace
 
-from node import limits
 from node.errors import TooLarge
-from node.store import catalog
+from node.store.catalog import schemas as catalog
+from node.values import limits
 from node.wire import routes
 from node.wire.rows import Filter, Query
 

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 from msgspec import inspect
 from prometheus_client.parser import text_string_to_metric_families
 
-from node import schedule, times, units
 from node.api.dispatch import HANDLERS
 from node.api.row_checks import parse_row_ttl
 from node.errors import Invalid
-from node.store import keys
+from node.store.rows import keys
+from node.values import schedule, times, units
 from node.wire import routes
 from node.wire.rows import Filter, Query
 

@@ -6,8 +6,10 @@ from model_machine import explore
 from msgspec import structs
 
 from node.retention import cadence, clock_guard
-from node.store import audit, selectors, tally
-from node.store.rules import Pins, Rules
+from node.store.catalog import audit
+from node.store.expiry import selection
+from node.store.expiry.rules import Pins, Rules
+from node.store.rows import counters
 
 
 def plant(monkeypatch, owner, name, faulty):
@@ -45,7 +47,7 @@ def test_a_cap_that_keeps_one_row_too_few_is_caught(monkeypatch, tmp_path):
         for claim in real(*arguments):
             yield structs.replace(claim, most=claim.most + (claim.most > 0))
 
-    plant(monkeypatch, selectors, "excesses", faulty)
+    plant(monkeypatch, selection, "excesses", faulty)
     assert_caught(tmp_path, "erased too soon")
 
 
@@ -63,7 +65,7 @@ def test_a_stale_partition_head_is_caught(monkeypatch, tmp_path):
         real(changes, entry)
         changes.lost_rows = False
 
-    plant(monkeypatch, tally.Tally, "remove", faulty)
+    plant(monkeypatch, counters.CounterChanges, "remove", faulty)
     assert_caught(tmp_path, "problems")
 
 

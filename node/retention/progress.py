@@ -1,0 +1,94 @@
+"""What the sweep has done and is doing. Rows and batches are counted by the store, with each erasure."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+from msgspec import Struct, structs
+
+from node.retention.throttle import TokenBucket
+from node.store.catalog import saved_counters
+from node.store.engine.session import Session
+
+_RECENT_HOLDS = 2000
+
+
+class NodeCounters(Struct):
+    passes: int = 0
+    failures: int = 0
+    skipped_backup: int = 0
+    settled: bool = False
+
+
+class SchemaCounters(Struct):
+    passes: int = 0
+    failures: int = 0
+    failures_in_a_row: int = 0
+    exclusive_hold_us: int = 0
+    max_hold_us: int = 0
+    last_run_us: int = 0
+    last_failure_us: int = 0
+    last_error: str | None = None
+
+
+class Progress:
+    """One schema's standing with the sweep. Only `counters` outlives the process."""
+
+    def __init__(self) -> None:
+        self.counters = SchemaCounters()
+        self.saved = SchemaCounters()
+        self.running = False
+        self.woken_us: int | None = None
+        self.last_erase_us = 0
+        self.tokens = TokenBucket()
+        self._holds: deque[int] = deque(maxlen=_RECENT_HOLDS)
+
+    def held_lock(self, hold_us: int) -> None:
+        self.counters.exclusive_hold_us += hold_us
+        self.counters.max_hold_us = max(self.counters.max_hold_us, hold_us)
+        self._holds.append(hold_us)
+
+    @property
+    def p99_hold_us(self) -> int:
+        holds = sorted(self._holds)
+        return holds[len(holds) * 99 // 100] if holds else 0
+
+
+class SweepState:
+    def __init__(self, *, enabled: bool) -> None:
+        self.enabled = enabled
+        self.backup_running = False
+        self.counters = NodeCounters()
+        self.schemas: defaultdict[int, Progress] = defaultdict(Progress)
+        self.changing: list[frozenset[int]] = []
+        self.wakings = 0
+
+    def load(self, session: Session) -> None:
+        self.counters = session.setting("counters", NodeCounters) or NodeCounters()
+        self.schemas.clear()
+        for schema_id, saved in saved_counters.load(session).items():
+            progress = self.schemas[schema_id]
+            progress.counters = msgspec.json.decode(saved, type=SchemaCounters)
+            progress.saved = structs.replace(progress.counters)
+
+    def save(self, session: Session) -> None:
+        session.save_setting("counters", self.counters)
+        changed = {id: each for id, each in list(self.schemas.items()) if each.counters != each.saved}
+        saved_counters.save(session, {id: each.counters for id, each in changed.items()})
+        for each in changed.values():
+            each.saved = structs.replace(each.counters)
+
+    def wake(self, schema_id: int, now_us: int) -> None:
+        """Make the schema due, unless it has a schedule to keep to."""
+        self.schemas[schema_id].woken_us = now_us
+        self.wakings += 1
+
+    @contextmanager
+    def standing_back(self, schema_ids: Iterable[int]) -> Iterator[None]:
+        """Keep the sweep off these schemas, so that it does not race a change meant to save their rows."""
+        self.changing.append(ids := frozenset(schema_ids))
+        try:
+            yield
+        finally:
+            self.changing.remove(ids)

@@ -1,0 +1,148 @@
+"""One schema's turn in a pass: a short transaction of batches, and what follows from it."""
+
+import logging
+from contextlib import closing
+from time import perf_counter, sleep
+from typing import NamedTuple
+
+from node.config import Config
+from node.errors import DiskFull, NodeError, Stopping
+from node.retention import cadence, policy, reindexing, throttle
+from node.retention.clock_guard import ClockGuard
+from node.retention.progress import SweepState
+from node.store.catalog import audit
+from node.store.catalog import schemas as catalog
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.engine.writer import Store
+from node.store.expiry.selection import CapWalk, Selector
+from node.store.rows.erase import erase
+from node.values import limits
+from node.values.schedule import check_schedule
+from node.wire.retention import SweptSchema
+
+_STAND_BACK_SECS = 0.005
+
+
+class Job:
+    """One schema's part in a pass."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.outcome = SweptSchema()
+        self.done = False
+        self.asked_for = False
+        self.walk = CapWalk()
+        self.batches = self.hold_us = 0
+        self.erasing_share = 0.5
+        # Set once the disk has filled: one batch of this many keys to a commit.
+        self.keys_on_full_disk: int | None = None
+
+
+class _Slice(NamedTuple):
+    rows: int = 0
+    batches: int = 0
+    finished: bool = False
+    wait_secs: float = 0.0
+
+
+class Slicer:
+    def __init__(self, store: Store, guard: ClockGuard, state: SweepState, log: logging.Logger) -> None:
+        self._store = store
+        self._guard = guard
+        self._state = state
+        self._log = log
+        self._throttle = throttle.Throttle(store)
+
+    def take(self, job: Job, config: Config) -> float:
+        """Returns how long the job must wait before its next turn. A failure ends this job alone."""
+        if any(job.schema.id in ids for ids in tuple(self._state.changing)):
+            return _STAND_BACK_SECS
+        try:
+            self._store.make_room()
+            wait_secs = self._with_lock(job, config)
+        except Stopping:
+            raise
+        except Exception as error:
+            if isinstance(error, DiskFull) and job.keys_on_full_disk != 1:
+                job.keys_on_full_disk = (job.keys_on_full_disk or limits.ERASE_BATCH_KEYS) // 4
+                job.walk = CapWalk()
+            else:
+                self._fail(job, error)
+            return 0.0
+        if not job.done and not wait_secs and (rest_secs := self._throttle.rest_secs()):
+            sleep(rest_secs)
+        return wait_secs
+
+    def _with_lock(self, job: Job, config: Config) -> float:
+        asked_at = perf_counter()
+        with self._store.lock:
+            self._throttle.begin_slice(asked_at, job.erasing_share)
+            # The policy, the time and the batches are all read inside the transaction that erases.
+            with self._store.transaction() as session:
+                schema, now_us = catalog.get(session, job.schema.id), self._guard.now_us()
+                block = cadence.blocked(self._state, cadence.node_paused(session), schema)
+                if schema is None or block:
+                    job.outcome.skipped, job.done = block.sentence if block else None, True
+                    return 0.0
+                schedule = cadence.pace(schema.policy, config).schedule
+                if schedule not in (None, cadence.pace(job.schema.policy, config).schedule) and not job.asked_for:
+                    job.done = True  # it has just been told to wait for another time
+                    return 0.0
+                if policy.stored_policy(schema) and schedule is not None:
+                    check_schedule(schedule)
+                sliced = self._slice(session, schema, job, config, now_us) if schema.ready else None
+            if sliced is None:
+                reindexing.finish(self._store, schema.id, now_us)
+                return 0.0
+            self._record(job, sliced, now_us)
+            return sliced.wait_secs
+
+    def _slice(self, session: Session, schema: Schema, job: Job, config: Config, now_us: int) -> _Slice:
+        state, pace = self._state, cadence.pace(schema.policy, config)
+        keys = min(limit for limit in (pace.batch_size, pace.delete_rate, job.keys_on_full_disk) if limit)
+        most_rows = keys if job.keys_on_full_disk else float("inf")
+        if pace.delete_rate:
+            bucket = state.schemas[schema.id].tokens
+            if wait_secs := bucket.refill(pace.delete_rate, keys, self._guard.clock.elapsed_us()):
+                return _Slice(wait_secs=wait_secs)
+            most_rows = min(most_rows, bucket.rows)
+        rows = batches = 0
+        with closing(Selector(session, schema, now_us, keys).batches(job.walk)) as chosen:
+            for reason, batch in chosen:
+                if state.backup_running:
+                    return _Slice(rows, batches)
+                if batch:
+                    rows += erase(session, schema, batch, audit.SWEEP, reason, now_us)
+                    batches += 1
+                if rows + keys > most_rows or self._throttle.should_stop():
+                    return _Slice(rows, batches)
+        return _Slice(rows, batches, finished=True)
+
+    def _record(self, job: Job, sliced: _Slice, now_us: int) -> None:
+        progress = self._state.schemas[job.schema.id]
+        progress.counters.failures_in_a_row = 0
+        if sliced.rows:
+            hold_us, job.erasing_share = self._throttle.end_slice()
+            progress.held_lock(hold_us)
+            progress.last_erase_us = now_us
+            progress.tokens.spend(sliced.rows)
+            job.outcome.rows_reaped += sliced.rows
+            job.batches += sliced.batches
+            job.hold_us += hold_us
+            job.keys_on_full_disk = job.keys_on_full_disk if self._store.full else None
+        if sliced.finished:
+            progress.counters.passes += 1
+            progress.counters.last_run_us, progress.woken_us, job.done = now_us, None, True
+
+    def _fail(self, job: Job, error: Exception) -> None:
+        expected = isinstance(error, NodeError)
+        job.outcome.error, job.done = str(error) if expected else f"{type(error).__name__}: {error}", True
+        self._log.error("sweep of %r failed: %s", job.schema.label, job.outcome.error, exc_info=not expected)
+        progress = self._state.schemas[job.schema.id]
+        progress.woken_us = None
+        progress.counters.failures += 1
+        progress.counters.failures_in_a_row += 1
+        progress.counters.last_failure_us = self._guard.now_us()
+        progress.counters.last_error = job.outcome.error
+        self._state.counters.failures += not job.schema.info.system

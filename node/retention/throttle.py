@@ -1,0 +1,65 @@
+"""How long the sweep keeps the write lock, and how long it leaves it alone."""
+
+from time import perf_counter
+
+from node.store.engine.writer import Store
+from node.values.units import SECOND_US
+
+# How long to hold the write lock, commit included: alone, and while others write.
+_HOLD_SECS = 0.0015
+_SHARED_HOLD_SECS = 0.0005
+_SHARED_REST_SECS = 0.0005
+_WRITES_ARE_RECENT_SECS = 0.25
+_LONGEST_CLAIM_SECS = 0.02
+_LEAST_ERASING_SHARE = 0.3
+_SHORTEST_WAIT_SECS = 0.0001
+
+
+class Throttle:
+    """Short slices with rests between them while others write, but never so short that the sweep starves."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._writes = store.writes
+        self._shared_until = 0.0
+        self._began = self._claimed_until = self._slice_end = self._stopped = 0.0
+
+    def begin_slice(self, asked_at: float, erasing_share: float) -> None:
+        """Call with the lock just taken, and with what `end_slice` last gave for this schema."""
+        self._began = self._stopped = now = perf_counter()
+        # Writes since a slice long ago may be just as old.
+        if self._store.writes != self._writes and now < self._slice_end + _WRITES_ARE_RECENT_SECS:
+            self._shared_until = now + _WRITES_ARE_RECENT_SECS
+        self._writes = self._store.writes
+        # Having waited for a bulk load, the sweep claims half as long, so that it keeps up with one.
+        self._claimed_until = now + min((now - asked_at) / 2, _LONGEST_CLAIM_SECS) * erasing_share
+        self._slice_end = now + (_SHARED_HOLD_SECS if now < self._shared_until else _HOLD_SECS) * erasing_share
+
+    def should_stop(self) -> bool:
+        self._stopped = now = perf_counter()
+        return now >= self._claimed_until and (now >= self._slice_end or bool(self._store.lock.waiting))
+
+    def end_slice(self) -> tuple[int, float]:
+        """The hold in microseconds, and the share of it that went on erasing rather than committing."""
+        hold_secs = perf_counter() - self._began
+        return round(hold_secs * SECOND_US), max((self._stopped - self._began) / hold_secs, _LEAST_ERASING_SHARE)
+
+    def rest_secs(self) -> float:
+        return _SHARED_REST_SECS if perf_counter() < self._shared_until else 0.0
+
+
+class TokenBucket:
+    """The rows that a delete rate lets the sweep erase now."""
+
+    def __init__(self) -> None:
+        self.rows = 0.0
+        self._at_us: int | None = None
+
+    def refill(self, rate: int, batch_keys: int, elapsed_us: int) -> float:
+        """Returns the seconds until it allows a batch."""
+        earned = batch_keys if self._at_us is None else rate * (elapsed_us - self._at_us) / SECOND_US
+        self.rows, self._at_us = min(self.rows + earned, max(batch_keys, rate / 20)), elapsed_us
+        return max((batch_keys - self.rows) / rate, _SHORTEST_WAIT_SECS) if self.rows < batch_keys else 0.0
+
+    def spend(self, rows: int) -> None:
+        self.rows = max(self.rows - rows, 0.0)

@@ -1,0 +1,1 @@
+"""HTTP: the socket, the TCP listeners, request bodies and followers."""

@@ -1,0 +1,1 @@
+"""SQLite itself: connections, locks, the WAL, disk space, migrations and snapshots."""

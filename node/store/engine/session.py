@@ -1,0 +1,111 @@
+"""One SQLite connection, with its cache and the work that its transaction still owes."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import apsw
+import msgspec
+
+from node.errors import Conflict, DiskFull, NodeError, Stopping, Unavailable
+
+T = TypeVar("T")
+Params = Sequence[Any] | Mapping[str, Any]
+
+_BUSY_TIMEOUT_MS = 10_000
+
+
+def connect(path: Path | str, *, writable: bool) -> apsw.Connection:
+    flags = apsw.SQLITE_OPEN_READWRITE if writable else apsw.SQLITE_OPEN_READONLY
+    db = apsw.Connection(str(path), flags=flags, statementcachesize=200)
+    db.set_busy_timeout(_BUSY_TIMEOUT_MS)
+    # Otherwise SQLite plans a statement again whenever a bound LIMIT changes.
+    db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
+    return db
+
+
+def explain_failure(error: apsw.Error, path: Path) -> Exception:
+    """The failure in the user's terms, unless it is a fault in this program."""
+    if isinstance(error, apsw.FullError):
+        return disk_full(path)
+    if isinstance(error, apsw.InterruptError):
+        return Stopping()
+    if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+        return Conflict(
+            f"{path} is damaged or is not a lastdb store ({error}). It was left as it is.",
+            "Run `lastdb verify`, or restore a backup into a new home: lastdb --data-dir NEW backup restore DEST",
+            code="damaged_store",
+        )
+    if isinstance(error, apsw.BusyError):
+        return Unavailable(f"Another program has locked {path}.", "Close it, then try again.", code="busy")
+    if isinstance(error, apsw.IOError | apsw.CantOpenError | apsw.ReadOnlyError | apsw.PermissionsError):
+        return Unavailable(
+            f"Cannot use {path}: {error}.",
+            "Check the disk, its free space and the file's permissions, then try again.",
+            code="io_error",
+        )
+    return error
+
+
+def disk_full(path: Path) -> NodeError:
+    return DiskFull(
+        f"The disk that holds {path.parent} is full, so nothing was written.",
+        "Free some space, or shorten a lifetime: the sweep still runs, and writes resume by themselves.",
+    )
+
+
+class Session:
+    """Used by one thread at a time."""
+
+    def __init__(self, db: apsw.Connection) -> None:
+        self.db = db
+        self.generation = -1
+        # Whatever follows from the catalog: schemas, names, shapes and SQL. Each module has its own keys.
+        self.cache: dict[Any, Any] = {}
+        self.counter_changes: dict[int, Any] = {}
+        self.erasures: list[tuple[Any, ...]] = []
+        self.followed: Container[int] = ()
+        self.events: list[tuple[int, str, dict[str, Any]]] = []
+
+    def refresh(self) -> None:
+        """Bring the cache in line with the catalog as this transaction sees it."""
+        generation = self.db.execute("SELECT value FROM meta WHERE name = 'generation'").get
+        if generation != self.generation:
+            self.generation = generation
+            self.cache = {}
+
+    def forget(self) -> None:
+        """After a rollback."""
+        self.generation = -1
+        self.cache = {}
+        self.counter_changes.clear()
+        self.erasures.clear()
+
+    def one(self, sql: str, params: Params = ()) -> Any:
+        """The only row, bare when it has one column; None when there is no row."""
+        return self.db.execute(sql, params).get
+
+    def all(self, sql: str, params: Params = ()) -> list[Any]:
+        return self.db.execute(sql, params).fetchall()
+
+    def run(self, sql: str, params: Params = ()) -> int:
+        self.db.execute(sql, params)
+        return self.db.changes()
+
+    def run_many(self, sql: str, params: Iterable[Params]) -> None:
+        self.db.executemany(sql, params)
+
+    def setting(self, name: str, kind: type[T]) -> T | None:
+        stored = self.one("SELECT value FROM meta WHERE name = ?", (name,))
+        return None if stored is None else msgspec.json.decode(stored, type=kind)
+
+    def save_setting(self, name: str, value: object) -> None:
+        """None removes it."""
+        if value is None:
+            self.run("DELETE FROM meta WHERE name = ?", (name,))
+        else:
+            self.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", (name, to_json(value)))
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

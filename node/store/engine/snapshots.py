@@ -1,0 +1,74 @@
+"""Whole copies of a store: for a backup, for compaction, and to look into one before restoring it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import apsw
+
+from node.errors import DiskFull
+from node.store.engine import migrations
+from node.store.engine.reader import explaining, stored_format
+from node.store.engine.session import Session, connect
+from node.store.engine.writer import Store
+from node.store.expiry.spec import register_functions
+from node.store.rows import shapes
+from node.system import disk
+
+_STEPS_BETWEEN_REPORTS = 20_000
+
+
+def cut(store: Store, target: Path, report: Callable[[int], None]) -> None:
+    """A consistent copy with no erased byte in it, on disk when this returns. `report` gets its size so far."""
+
+    def go_on() -> bool:
+        report(disk.file_size(target))
+        return store.stopping.is_set()
+
+    disk.write_private(target, b"")
+    store.wal.snapshots += 1
+    try:
+        with store.reading(in_transaction=False) as session:
+            session.db.set_progress_handler(go_on, _STEPS_BETWEEN_REPORTS)
+            try:
+                session.run("VACUUM INTO ?", (str(target),))
+            except apsw.FullError:
+                raise DiskFull(f"There is no room for {target}.", "Free some space there.") from None
+            finally:
+                session.db.set_progress_handler(None)
+        disk.sync(target)
+    except BaseException:
+        target.unlink(missing_ok=True)
+        raise
+    finally:
+        store.wal.snapshots -= 1
+
+
+def compact(store: Store, scratch: Path, report: Callable[[int], None]) -> None:
+    """Rewrite the store. Reads go on; writes wait for the lock."""
+    with store.lock:
+        # In a schema that takes any fields, the names of fields are users' data too.
+        with store.reading() as session:
+            unused = shapes.unused(session)
+        with store.transaction(durable=True) as session:
+            shapes.forget(session, unused)
+        cut(store, scratch, report)
+        store.replace_file(scratch)
+
+
+@contextmanager
+def opened(path: Path, *, writable: bool = False) -> Iterator[Session]:
+    """A snapshot that nobody else has open. A writable one is first brought to the current format."""
+    stored_format(path)
+    with explaining(path):
+        db = connect(path, writable=writable)
+        try:
+            if writable:
+                migrations.migrate(db)
+            session = Session(db)
+            register_functions(session)
+            with db:
+                session.refresh()
+                yield session
+        finally:
+            db.close()

@@ -1,0 +1,51 @@
+"""Disk space. Erasing needs room in the WAL, so a reserve file is given up when the disk fills."""
+
+import os
+import shutil
+from pathlib import Path
+
+from node.system.disk import file_size, private_opener
+
+_MEGABYTE = 1024 * 1024
+# Room for SQLite to open the store, and for a small transaction.
+MARGIN_BYTES = _MEGABYTE // 4
+
+
+class Reserve:
+    def __init__(self, store: Path) -> None:
+        self._store = store
+        self._path = store.with_name("reserve")
+
+    @property
+    def held(self) -> bool:
+        return self._path.exists()
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._store.parent).free
+
+    def release(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+    def release_if_full(self) -> None:
+        if self.free_bytes() < MARGIN_BYTES:
+            self.release()
+
+    def keep(self) -> bool:
+        """Take the reserve, or size it to the store, where there is room to spare. Returns `held`."""
+        wanted = min(max(file_size(self._store) // 32 // _MEGABYTE, 1), 16)
+        have = file_size(self._path) // _MEGABYTE
+        if have > 2 * wanted:
+            os.truncate(self._path, wanted * _MEGABYTE)
+        elif have < wanted:
+            spare = self.free_bytes() // _MEGABYTE - 1
+            if (more := min(wanted - have, spare // 2 or spare)) > 0:
+                self._grow(more)
+        return self.held
+
+    def _grow(self, megabytes: int) -> None:
+        try:
+            with open(self._path, "ab", opener=private_opener) as reserve:
+                for _ in range(megabytes):
+                    reserve.write(os.urandom(_MEGABYTE))  # zeros take no room where files are compressed
+        except OSError:
+            self.release()

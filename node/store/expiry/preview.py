@@ -1,0 +1,120 @@
+"""Previews: what a set of rules would make of the rows as they are. These scan, so they run off the writer."""
+
+from msgspec import Struct
+
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.expiry import summary
+from node.store.expiry.rules import Rules, in_classes
+from node.store.expiry.spec import Columns
+from node.store.rows import keys
+from node.store.rows.orderings import UNDATED_KEY
+from node.store.rows.reads import ALL_ROWS, Address, Span
+
+
+class Scenario(Struct):
+    """Rules at an instant. `unpins_row` disregards the pin of the one row that the survey's span holds."""
+
+    rules: Rules
+    now_us: int
+    unpins_row: bool = False
+
+    def columns(self, schema: Schema) -> Columns:
+        columns = schema.columns_for(self.rules.spec)
+        if not self.unpins_row:
+            return columns
+        this_row = "(p.hash, r.at, r.rest) = (:hash, :low_at, :low_rest)"
+        return columns._replace(pinned=f"{columns.pinned} AND NOT {this_row}")
+
+    def expired_sql(self, schema: Schema) -> str:
+        return self.rules.expired_sql(self.columns(schema), str(self.now_us))
+
+
+class Comparison(Struct):
+    covered_alive: int
+    expired: int
+    newly_expired: int
+    visible_again: int
+
+
+def compare(session: Session, schema: Schema, old: Scenario, new: Scenario, span: Span) -> Comparison:
+    columns = new.columns(schema)
+    covered = f"({in_classes(columns.cls, new.rules.classes_with_a_rule)} AND NOT ({columns.pinned}))"
+    # The LIMIT stops SQLite from copying each expression into every aggregate.
+    counts = session.one(
+        f"""SELECT total((covered OR new) AND NOT old), total(new), total(new AND NOT old), total(old AND NOT new)
+        FROM (SELECT {covered} AS covered, {old.expired_sql(schema)} AS old, {new.expired_sql(schema)} AS new
+            FROM {ALL_ROWS} WHERE {span.where()} LIMIT -1)""",
+        span.params(schema, new.now_us),
+    )
+    return Comparison(*map(int, counts))
+
+
+def undated_keys(session: Session, schema: Schema, rules: Rules) -> tuple[int, str]:
+    """How many unpinned keys in the covered partitions hold no time, and one of them."""
+    if schema.ready and schema.spec.age_from == "key" and not summary.class_total(session, schema, "doubts"):
+        return 0, ""
+    count, rest = session.one(
+        f"""SELECT count(*), min(r.rest) FROM {ALL_ROWS} WHERE p.schema = ? AND r.exempt = {UNDATED_KEY}
+            AND {in_classes(schema.columns_for(rules.spec).cls, rules.classes_with_a_rule)}""",
+        (schema.id,),
+    )
+    return count, keys.key_text(0, rest) if count else ""
+
+
+def over_cap(session: Session, schema: Schema, scenario: Scenario, span: Span, *, only: Address | None = None) -> int:
+    """The live rows that the caps would take.
+
+    `span` only binds the row that the scenario unpins. With `only`, the count is of that one row.
+    """
+    policy = scenario.rules.policy
+    if scenario.rules.frozen or not (schema.own_lifetimes or policy.keep_last or policy.max_bytes):
+        return 0
+    params = span.params(schema, scenario.now_us)
+    if only is None and not (schema.own_lifetimes or policy.max_bytes):
+        # Counting needs no ranks, and so no sort.
+        ranked = f"({_candidates(schema, scenario)}) WHERE stamp IS NOT NULL"
+        excess = f"SELECT count(*) - {policy.keep_last} AS excess FROM {ranked} GROUP BY part"
+        return int(session.one(f"SELECT total(max(excess, 0)) FROM ({excess})", params))
+    sql = f"SELECT count(*) FROM ({_taken_by_caps(schema, scenario)})"
+    if only:
+        sql += """ WHERE at = :only_at AND rest = :only_rest
+            AND part = (SELECT id FROM partitions WHERE schema = :schema AND hash = :only_hash)"""
+        params |= {"only_hash": only[0], "only_at": only[1][0], "only_rest": only[1][1]}
+    return int(session.one(sql, params))
+
+
+def newly_over_cap(session: Session, schema: Schema, old: Scenario, new: Scenario, span: Span) -> int:
+    """The rows that the new caps would take and the old ones would not, given that each takes some."""
+    rows = f"{_taken_by_caps(schema, new)} EXCEPT {_taken_by_caps(schema, old)}"
+    return int(session.one(f"SELECT count(*) FROM ({rows})", span.params(schema, new.now_us)))
+
+
+def _candidates(schema: Schema, scenario: Scenario) -> str:
+    """The live, unpinned rows. A recency or stamp that no cap counts is null."""
+    columns, far_us = scenario.columns(schema), summary.far_us(scenario.now_us)
+    counted = f"{in_classes(columns.cls, scenario.rules.classes_in_scope)} AND {columns.stamp} < {far_us}"
+    return f"""SELECT r.part, r.at, r.rest, r.size, p.last_n,
+            iif(r.recency < {far_us}, r.recency, NULL) AS recency, iif({counted}, {columns.stamp}, NULL) AS stamp
+        FROM {ALL_ROWS} WHERE p.schema = :schema AND {columns.cls} >= 0
+            AND NOT ({columns.pinned}) AND NOT {scenario.expired_sql(schema)}"""
+
+
+def _taken_by_caps(schema: Schema, scenario: Scenario) -> str:
+    """In the sweep's order: last:N, then keep-last, then bytes."""
+    policy, ranked = scenario.rules.policy, "stamp IS NOT NULL"
+    newest_first = "ORDER BY {} DESC, part DESC, at DESC, rest DESC ROWS UNBOUNDED PRECEDING"
+    by_stamp = newest_first.format("stamp")
+    survives = f"FILTER (WHERE {ranked} AND NOT gone)"
+    tests = []
+    if schema.own_lifetimes:
+        window = f"PARTITION BY part {newest_first.format('recency')}"
+        tests.append(f"recency IS NOT NULL AND count(recency) OVER ({window}) > last_n")
+    if policy.keep_last:
+        tests.append(f"{ranked} AND count(*) {survives} OVER (PARTITION BY part {by_stamp}) > {policy.keep_last}")
+    if policy.max_bytes:
+        tests.append(f"{ranked} AND sum(size) {survives} OVER ({by_stamp}) > {policy.max_bytes}")
+    rows = f"SELECT *, 0 AS gone FROM ({_candidates(schema, scenario)})"
+    for test in tests:
+        rows = f"SELECT part, at, rest, size, last_n, recency, stamp, (gone OR ({test})) IS TRUE AS gone FROM ({rows})"
+    return f"SELECT part, at, rest FROM ({rows}) WHERE gone"

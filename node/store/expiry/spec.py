@@ -1,0 +1,141 @@
+"""Marks are what a policy needs stored in advance: a row's age stamp and deadline, a partition's class."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from msgspec import Struct, field
+
+from node.errors import Invalid
+from node.store.engine.session import Session
+from node.store.rows import shapes
+from node.store.rows.orderings import BY_KEY, BY_STAMP, NEVER, PINNED_ROW, UNDATED_KEY, Ordering
+from node.values.times import parse_time_us
+from node.wire.base import Fields
+
+# A partition with a lifetime of its own has the class LISTED + that many seconds.
+PINNED, UNLISTED, LISTED = -1, 0, 1
+UNREADABLE = -1
+
+
+def field_time(value: Any) -> int | None:
+    """None means never."""
+    if value is None or (value in ("", 0, "0", "0.0") and value is not False):
+        return None
+    try:
+        return parse_time_us(value)
+    except Invalid:
+        return UNREADABLE
+
+
+def register_functions(session: Session) -> None:
+    def stored_field_time(name: str, *row: Any) -> int | None:
+        return field_time(shapes.unpack(session, *row).get(name))
+
+    session.db.create_scalar_function("field_time", stored_field_time, 6, deterministic=True)  # type: ignore[arg-type]
+
+
+class Columns(NamedTuple):
+    """SQL for a row's marks."""
+
+    stamp: str
+    deadline: str
+    doubt: str
+    cls: str
+    pinned: str = f"r.exempt >= {PINNED_ROW}"
+
+
+class ExpirySpec(Struct, dict=True):
+    age_from: str
+    expires_field: str | None = None
+    scope: list[str] = []
+    classes: dict[str, int] = {}
+    keep_last: int | None = None
+    counts_bytes: bool = field(default=False, name="weighed")
+
+    @property
+    def ordering(self) -> Ordering:
+        return BY_KEY if self.age_from == "key" else BY_STAMP
+
+    @cached_property
+    def age_field(self) -> str | None:
+        return self.age_from.partition(":")[2] or None
+
+    @cached_property
+    def _scope(self) -> frozenset[str]:
+        return frozenset(self.scope)
+
+    def covers(self, cls: int) -> bool:
+        return cls >= (LISTED if self.scope else UNLISTED)
+
+    def class_and_cap(self, hash: str) -> tuple[int, int | None]:
+        cls = self.classes.get(hash, UNLISTED)
+        return cls, self.keep_last if self.covers(cls) else None
+
+    def indexes_rows_as(self, other: "ExpirySpec") -> bool:
+        return (self.age_from, self.expires_field) == (other.age_from, other.expires_field) and (
+            self.expires_field is None or self.scope == other.scope
+        )
+
+    def marks(
+        self, hash: str, at: int, dated: bool, written: int, expires: int | None, fields: Fields
+    ) -> tuple[int | None, int | None, bool]:
+        """The stamp, deadline and doubt of a row being written; `derived` is the same for stored rows."""
+        stamp: int | None
+        if self.age_from == "key":
+            stamp = at if dated else UNREADABLE
+        else:
+            stamp = field_time(fields.get(self.age_field)) if self.age_field else written
+        doubt = stamp == UNREADABLE
+        if self.expires_field is not None and (not self.scope or hash in self._scope):
+            deadline = field_time(fields.get(self.expires_field))
+            if deadline == UNREADABLE:
+                doubt = True
+            elif deadline is not None:
+                expires = min(deadline, expires or NEVER)
+        return None if stamp == UNREADABLE else stamp, expires, doubt
+
+    @cached_property
+    def stored(self) -> Columns:
+        stamp = f"iif(r.exempt & {UNDATED_KEY}, NULL, r.at)" if self.age_from == "key" else "r.stamp"
+        return Columns(stamp, "r.deadline", "r.doubt", "p.class")
+
+    @cached_property
+    def derived(self) -> Columns:
+        """The marks worked out from the rows themselves, whatever is stored."""
+        if self.age_field:
+            stamp = f"nullif({_field_time(self.age_field)}, {UNREADABLE})"
+            doubt = f"{_field_time(self.age_field)} IS {UNREADABLE}"
+        elif self.age_from == "key":
+            stamp, doubt = self.stored.stamp, f"r.exempt & {UNDATED_KEY}"
+        else:
+            stamp, doubt = "r.written", "0"
+        deadline = "r.expires"
+        if self.expires_field is not None:
+            time = _field_time(self.expires_field)
+            if self.scope:
+                time = f"iif({_hash_in(self.scope)}, {time}, NULL)"
+            readable = f"coalesce(nullif({time}, {UNREADABLE}), {NEVER})"
+            deadline = f"nullif(min({readable}, coalesce(r.expires, {NEVER})), {NEVER})"
+            doubt = f"({doubt} OR {time} IS {UNREADABLE})"
+        return Columns(stamp, deadline, f"({doubt})", self._derived_class())
+
+    def _derived_class(self) -> str:
+        members: dict[int, list[str]] = {}
+        for hash, cls in self.classes.items():
+            members.setdefault(cls, []).append(hash)
+        cases = "".join(f" WHEN {_hash_in(hashes)} THEN {cls}" for cls, hashes in members.items())
+        return f"CASE{cases} ELSE {UNLISTED} END" if cases else f"({UNLISTED} + 0)"
+
+
+def _literal(text: str) -> str:
+    # apsw's format_sql_value nests an expression for each NUL, and SQLite allows a depth of only 1,000.
+    return f"CAST(x'{text.encode().hex()}' AS TEXT)"
+
+
+def _field_time(name: str) -> str:
+    return f"field_time({_literal(name)}, p.hash, r.at, r.rest, r.shape, r.body)"
+
+
+def _hash_in(hashes: Iterable[str]) -> str:
+    return f"p.hash IN ({', '.join(map(_literal, hashes))})"

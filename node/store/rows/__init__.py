@@ -1,0 +1,1 @@
+"""Rows: their keys and bodies, and reading, writing, counting and erasing them."""

@@ -1,0 +1,235 @@
+"""Writing rows."""
+
+from functools import cache
+from itertools import chain
+from typing import Any
+
+from msgspec import Struct
+
+from node.errors import Conflict, TooLarge, command
+from node.store.catalog import audit
+from node.store.catalog import schemas as catalog
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.rows import counters, keys, reads
+from node.store.rows.counters import CounterChanges
+from node.store.rows.erase import erase
+from node.store.rows.orderings import BY_KEY, NEVER
+from node.store.rows.reads import Address, Row
+from node.store.rows.shapes import Packer, Shape
+from node.values import limits
+from node.wire.base import Fields, Key
+
+# Its id, its tally, and the size of its hash.
+_Partition = tuple[int, CounterChanges, int]
+
+_SURELY_FITS_BYTES = 2 * limits.JSON_DEPTH
+_ROWS_A_STATEMENT = 64
+_KEY_COLUMNS = ("part", "at", "rest", "exempt", "doubt", "size", "written", "shape", "body")
+_ALL_COLUMNS = (*_KEY_COLUMNS, "stamp", "deadline", "recency", "chunk", "expires")
+
+
+class RowOptions(Struct, frozen=True, gc=False):
+    """What a row carries beyond its fields: a lifetime of its own, or a chunk file."""
+
+    expires_us: int | None = None
+    last_n: int | None = None
+    chunk: str | None = None
+    chunk_bytes: int = 0
+
+
+PLAIN = RowOptions()
+
+
+@cache
+def _insert_sql(width: int, rows: int) -> str:
+    values = ", ".join([f"({', '.join('?' * width)})"] * rows)
+    return f"INSERT OR REPLACE INTO rows ({', '.join(_ALL_COLUMNS[:width])}) VALUES {values}"
+
+
+def key_options(key: Key) -> list[str]:
+    return [*(("--hash", key.hash) if key.hash else ()), *(("--range", key.range) if key.range else ())]
+
+
+class RowWriter:
+    """Buffers writes to one schema within a transaction. Call `flush` last.
+
+    A `put` that raises has changed nothing, so a caller may go on with its other rows.
+    """
+
+    def __init__(self, session: Session, schema: Schema, now_us: int) -> None:
+        self.session = session
+        self.schema = schema
+        self._now_us = now_us
+        self._partitions: dict[str, _Partition] = {}
+        self._pending: dict[tuple[int, int, bytes], tuple[Any, ...]] = {}
+        self._packers: dict[tuple[Any, ...], Packer] = session.cache.setdefault(("packers", schema.id), {})
+        self._marks = schema.spec.marks
+        self._by_key = schema.spec.ordering is BY_KEY
+        key = schema.info.key
+        self._hash_field = key.hash_field if schema.partitioned else None
+        # A time field is kept as it was spelt, which its key is not.
+        self._key_field = None if schema.info.time_series else key.range_field or key.hash_field
+
+    def find(self, address: Address) -> Row | None:
+        """The stored row, expired or not."""
+        hash, (at, rest) = address
+        partition = self._partitions.get(hash) or self._load(hash)
+        if partition is None or at > partition[1].top:
+            return None
+        if (partition[0], at, rest) in self._pending:
+            self._insert_pending()
+        row = reads.find(self.session, self.schema, address, self._now_us)
+        if row and row.recency is not None:  # an earlier write of this batch may have changed N
+            row.last_n = partition[1].last_n or row.last_n
+        return row
+
+    def rows_in(self, span: reads.Span) -> list[Row]:
+        """Those stored before the last flush, expired or not."""
+        return list(reads.scan(self.session, self.schema, span, self._now_us, include_expired=True))
+
+    def put(self, address: Address, fields: Fields, written_us: int, old: Row | None, own: RowOptions = PLAIN) -> bool:
+        """Replace `old`, which is what `find` gave. Returns whether the new row is already expired."""
+        hash, (at, rest) = address
+        if old is not None:
+            self.require_unpinned(old)
+            if old.chunk:
+                raise Conflict(
+                    "That row is the manifest of a chunk, and cannot be overwritten.",
+                    "Delete it first, which also removes the chunk.",
+                    code="chunk_manifest",
+                )
+        hash_field, key_field = self._hash_field, self._key_field
+        shape = (
+            tuple(fields),
+            hash_field if hash_field and type(fields[hash_field]) is str else None,
+            key_field if key_field and type(fields[key_field]) is str else None,
+        )
+        packer = self._packers.get(shape) or self._new_packer(shape)
+        body = packer.pack(fields)
+        size = len(body)
+        if size > _SURELY_FITS_BYTES:
+            _check_body(body, fields)
+
+        dated = rest < keys.UNDATED
+        stamp, deadline, doubt = self._marks(hash, at, dated, written_us, own.expires_us, fields)
+        part, changes, hash_bytes = self._partitions.get(hash) or self._load(hash) or self._create(hash)
+        size += hash_bytes + keys.text_bytes(at, rest) + own.chunk_bytes
+        values: tuple[Any, ...] = (part, at, rest, not dated, doubt, size, written_us, packer.id, body)
+        recency = None
+        if own is not PLAIN or deadline is not None or not self._by_key:
+            self._note(own, changes)
+            if own.last_n:
+                recency = at if dated else written_us
+            values += (None if self._by_key else stamp, deadline, recency, own.chunk, own.expires_us)
+        self._pending[part, at, rest] = values
+        if old is not None:
+            changes.remove(old)
+        changes.add(stamp, deadline, recency is not None, doubt, size)
+        if at > changes.top:
+            changes.top = at
+        return self.schema.rules.is_expired(changes.cls, stamp, deadline, self._now_us)
+
+    def would_expire(self, address: Address, fields: Fields, written_us: int, own: RowOptions) -> bool:
+        """What `put` would return."""
+        hash, (at, rest) = address
+        stamp, deadline, _ = self._marks(hash, at, keys.is_dated(rest), written_us, own.expires_us, fields)
+        return self.schema.rules.is_expired(self.schema.spec.class_and_cap(hash)[0], stamp, deadline, self._now_us)
+
+    def delete(self, row: Row, reason: str) -> None:
+        self.require_unpinned(row)
+        self.flush()
+        erase(self.session, self.schema, [row], audit.USER, reason, self._now_us)
+        counters.flush(self.session)
+
+    def require_unpinned(self, row: Row) -> None:
+        if row.pinned_in(self.schema):
+            options = key_options(self.schema.key(row.hash, row.key_text))
+            raise Conflict(
+                f"That row of {self.schema.label} is pinned, so nothing may erase or overwrite it.",
+                command("schema-retention", "explain", "--schema", self.schema.label, *options),
+                code="pinned",
+            )
+
+    def flush(self) -> None:
+        self._insert_pending()
+        for _, changes, _ in self._partitions.values():
+            changes.notice_ahead(self._now_us)
+        counters.flush(self.session)
+        self._partitions.clear()
+
+    def _insert_pending(self) -> None:
+        by_width: dict[int, list[tuple[Any, ...]]] = {}
+        # In key order, each page is visited once.
+        for key in sorted(self._pending):
+            values = self._pending[key]
+            by_width.setdefault(len(values), []).append(values)
+        self._pending.clear()
+        for width, rows in by_width.items():
+            whole = len(rows) - len(rows) % _ROWS_A_STATEMENT
+            if whole:
+                starts = range(0, whole, _ROWS_A_STATEMENT)
+                groups = (tuple(chain.from_iterable(rows[i : i + _ROWS_A_STATEMENT])) for i in starts)
+                self.session.run_many(_insert_sql(width, _ROWS_A_STATEMENT), groups)
+            self.session.run_many(_insert_sql(width, 1), rows[whole:])
+
+    def _note(self, own: RowOptions, changes: CounterChanges) -> None:
+        changes.last_n = own.last_n or changes.last_n
+        if (own.expires_us or own.last_n) and not self.schema.own_lifetimes:
+            self.schema = catalog.update(self.session, self.schema, own_lifetimes=True)
+        if own.chunk and not self.schema.has_chunks:
+            self.schema = catalog.update(self.session, self.schema, has_chunks=True)
+        changes.schema = self.schema
+
+    def _new_packer(self, shape: tuple[Any, ...]) -> Packer:
+        if len("".join(shape[0]).encode()) > limits.ROW_BYTES:
+            raise _row_too_large()
+        if len(self._packers) > 1000:
+            self._packers.clear()
+        packer = self._packers[shape] = Packer(self.session, self.schema.id, Shape(*shape))
+        return packer
+
+    def _load(self, hash: str) -> _Partition | None:
+        found = self.session.one(
+            "SELECT id, class, oldest, top FROM partitions WHERE schema = ? AND hash = ?",
+            (self.schema.id, hash),
+        )
+        return None if found is None else self._remember(hash, *found)
+
+    def _create(self, hash: str) -> _Partition:
+        cls, cap = self.schema.spec.class_and_cap(hash)
+        self.session.run(
+            "INSERT INTO partitions (schema, class, hash, keep_last) VALUES (?, ?, ?, ?)",
+            (self.schema.id, cls, hash, cap),
+        )
+        return self._remember(hash, self.session.db.last_insert_rowid(), cls, None, -1)
+
+    def _remember(self, hash: str, part: int, cls: int, oldest: int | None, top: int) -> _Partition:
+        changes = counters.of(self.session, self.schema, part, cls)
+        changes.oldest = NEVER if oldest is None else oldest
+        changes.top = top
+        partition = self._partitions[hash] = (part, changes, len(hash.encode()))
+        return partition
+
+
+def _row_too_large() -> TooLarge:
+    return TooLarge(
+        f"A row may hold at most {limits.ROW_BYTES} bytes.",
+        "Split it, or store raw samples with `chunk put`.",
+    )
+
+
+def _check_body(body: bytes, fields: Fields) -> None:
+    if len(body) > limits.ROW_BYTES:
+        raise _row_too_large()
+    if body.count(b"[") + body.count(b"{") > limits.JSON_DEPTH:
+        check_depth(fields)
+
+
+def check_depth(fields: Fields) -> None:
+    level: list[Any] = [fields]
+    for _ in range(limits.JSON_DEPTH):
+        inner = chain.from_iterable(item.values() if type(item) is dict else item for item in level)
+        if not (level := [value for value in inner if type(value) in (dict, list)]):
+            return
+    raise limits.row_too_deep()

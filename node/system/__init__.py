@@ -1,0 +1,1 @@
+"""The machine: clocks, files, the home, the environment and the log."""

@@ -1,0 +1,1 @@
+"""The self-check and its chores: health samples, trends and chunk files."""

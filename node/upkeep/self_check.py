@@ -1,0 +1,81 @@
+"""The periodic self-check: sweep what is due, then keep the home tidy."""
+
+from collections.abc import Callable
+from time import perf_counter
+
+from node.errors import NodeError, Stopping
+from node.runtime import Node
+from node.store.catalog import audit
+from node.store.engine.shrinking import Upkeep
+from node.upkeep import chunks, health
+from node.values.units import MINUTE_US
+
+_SWEEP_SECS = 1.0
+_CHORE_SECS = 0.2
+_REST_BETWEEN_STEPS_SECS = 0.001
+
+
+class SelfCheck:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._recorder = health.Recorder(node)
+        self._files = Upkeep(node.store)
+        self._next_minute_us = 0
+        self._errors: dict[str, str] = {}
+
+    def run_once(self) -> bool:
+        """True when work is left, so that the next one should not wait for a tick."""
+        in_flight = self._attempt("the sweep", lambda: self._node.sweeper.run_due(_SWEEP_SECS))
+        return self.upkeep(_CHORE_SECS) or in_flight
+
+    def upkeep(self, seconds_each: float = float("inf")) -> bool:
+        """All but the sweep. True when some chore ran out of time."""
+        node, store = self._node, self._node.store
+        steps = {
+            "trimming the audit": self._trim_audit,
+            "removing chunk files": lambda: chunks.collect_step(node),
+        }
+        # Mid-pass, the pages that would be moved may be about to be freed.
+        if store.full or not node.sweeper.in_flight:
+            steps["shrinking the store"] = self._files.shrink_step
+        unfinished = [self._repeat(name, step, seconds_each) for name, step in steps.items()]
+        if (elapsed_us := node.guard.clock.elapsed_us()) >= self._next_minute_us:
+            self._next_minute_us = elapsed_us + MINUTE_US
+            self._attempt("sampling health", self._recorder.sample)
+            self._attempt("saving counters", node.save)
+        self._attempt("the checkpoint", self._files.checkpoint)
+        self._attempt("keeping the reserve", self._files.keep_reserve)
+        return any(unfinished)
+
+    def _trim_audit(self) -> bool:
+        store, now_us = self._node.store, self._node.guard.now_us()
+        with store.reading() as session:
+            if not audit.has_aged_entries(session, now_us):
+                return False
+        with store.transaction() as session:
+            audit.trim(session, now_us)
+        return True
+
+    def _repeat(self, name: str, step: Callable[[], bool], seconds: float) -> bool:
+        store, end = self._node.store, perf_counter() + seconds
+        writes = store.writes
+        while self._attempt(name, step):
+            if perf_counter() >= end:
+                return True
+            if store.writes != writes:
+                store.stopping.wait(_REST_BETWEEN_STEPS_SECS)
+        return False
+
+    def _attempt(self, name: str, chore: Callable[[], bool | None]) -> bool:
+        """One chore's failure stops no other, and is logged once, not at every tick."""
+        try:
+            result = chore()
+        except Stopping:
+            raise
+        except Exception as error:
+            if self._errors.get(name) != str(error):
+                self._errors[name] = str(error)
+                self._node.log.error("%s failed: %s", name, error, exc_info=not isinstance(error, NodeError))
+            return False
+        self._errors.pop(name, None)
+        return bool(result)

@@ -1,0 +1,1 @@
+"""Times, units, schedules, text and limits, as users write them."""

@@ -1,0 +1,165 @@
+import json
+import os
+import random
+import subprocess
+
+import pytest
+from harness import LocalNode, problems, wait_for
+
+from node.errors import DiskFull
+from node.store.engine import snapshots
+from node.store.engine.space import Reserve
+
+
+def home_bytes(node):
+    return sum(path.stat().st_size for path in node.home.path.rglob("*") if path.is_file())
+
+
+def noise(size):
+    return random.randbytes(size // 2).hex()
+
+
+def compact(node, *options):
+    return json.loads(node.cli("compact", "--json", *options).stdout)
+
+
+@pytest.mark.parametrize("layout", ["series", "keyed"])
+def test_the_home_levels_off_under_steady_writes(node, clock, layout):
+    node.create_schema("S", hash_field="id", time_field="time" if layout == "series" else None)
+    node.set_retention("S", "100s")
+    peaks = []
+    for _ in range(10):
+        sizes = []
+        for _ in range(50):
+            ids = range(100) if layout == "series" else (noise(16) for _ in range(100))
+            node.import_rows("S", [{"id": id, "time": clock.now, "text": noise(400)} for id in ids])
+            clock.advance(2)
+            node.tick()
+            sizes.append(home_bytes(node))
+        peaks.append(max(sizes))
+    assert peaks[9] <= 1.2 * peaks[1]
+
+
+def test_freed_pages_go_back_in_the_background_once_they_are_a_quarter(node):
+    node.series(ages=range(10_000), text=noise(500))
+    node.tick()
+    full = node.home.store.stat().st_size
+    for ttl, shrinks in (("8500s", False), ("5000s", True)):
+        node.set_retention("Series", ttl)
+        node.tick()
+        assert (node.home.store.stat().st_size < 0.6 * full) == (node.status().disk.reclaimable_bytes == 0) == shrinks
+
+
+@pytest.mark.parametrize("kept_one_in", [2, 10])
+def test_compaction_shrinks_the_files_to_match(node, clock, kept_one_in):
+    node.create_schema("S", hash_field="id")
+    for start in range(0, 20_000, 10_000):
+        rows = [
+            {"id": n, "text": noise(400), "until": clock.now * bool(n % kept_one_in)}
+            for n in range(start, start + 10_000)
+        ]
+        node.import_rows("S", rows)
+    full = compact(node)["bytes_after"]
+    node.set_retention("S", expires_field="until", confirm=True)
+    node.sweep()
+    assert compact(node, "--dry-run")["bytes_before"] > full
+    after = compact(node)["bytes_after"]
+    assert after == node.home.store.stat().st_size + node.status().disk.wal_bytes
+    assert after < full / kept_one_in + 300_000
+
+
+def test_compaction_changes_no_row_even_an_overdue_one(node):
+    node.series(ages=[1, 2, 100])
+    node.cli("schema-retention", "pause")
+    node.set_retention("Series", "1m")
+    before = node.cli("export", "--schema", "Series", "--include-expired").stdout
+    compact(node)
+    assert node.cli("export", "--schema", "Series", "--include-expired").stdout == before
+    node.cli("schema-retention", "resume")
+    assert (node.sweep().rows_reaped, problems(node)) == (1, [])
+
+
+def test_compaction_leaves_no_erased_byte_in_any_file(node, clock):
+    node.series(ages=range(10), hashes=["live"])
+    node.series(ages=range(100, 600), hashes=["MARKER-key"], **{"MARKER-name": "MARKER-value" * 100})
+    node.put_samples("Series", "MARKER-chunk", [{"time": clock.now - 100}])
+    node.set_retention("Series", "1m", confirm=True)
+    node.sweep()
+    compact(node)
+    assert [path for path in node.home.path.rglob("*") if path.is_file() and b"MARKER" in path.read_bytes()] == []
+    assert (node.count("Series"), list(node.home.chunks.iterdir())) == (10, [])
+
+
+def test_compaction_refuses_up_front_without_room(node, monkeypatch):
+    node.series(ages=range(1000), text=noise(1000))
+    monkeypatch.setattr(Reserve, "free_bytes", lambda self: 1_000_000)
+    monkeypatch.delattr(snapshots, "cut")
+    assert "needs room" in node.cli("compact", code=1).stderr
+
+
+def test_an_export_that_nobody_reads_does_not_hold_the_wal(daemon):
+    client = daemon.client
+    client.create_schema("S", hash_field="host", time_field="time")
+    for batch in range(12):
+        client.import_rows("S", [{"host": batch, "time": 1_400_000_000 + n, "text": "x" * 1500} for n in range(5000)])
+    export = daemon.spawn("export", "--schema", "S")
+    export.stdout.readline()
+    client.set_retention("S", "1d", confirm=True)
+    sizes = []
+    wait_for(lambda: sizes.append(client.status().disk.wal_bytes) or not client.count("S", include_expired=True))
+    assert max(sizes) < 64_000_000
+    wait_for(lambda: client.status().disk.total_bytes < 2_000_000)
+    assert export.poll() is None
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    if os.geteuid() or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", disk]).returncode:
+        pytest.skip("mounting a small tmpfs needs root on Linux")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@pytest.mark.parametrize("layout", ["series", "keyed"])
+@pytest.mark.parametrize("filled_by", ["rows", "another program"])
+def test_a_full_disk_refuses_writes_and_the_sweep_frees_it(small_disk, clock, layout, filled_by):
+    node = LocalNode(small_disk / "home", clock)
+    try:
+        node.create_schema("S", hash_field="id", time_field="time" if layout == "series" else None)
+        written = 0
+
+        def write():
+            nonlocal written
+            written += node.put_many(
+                "S", [{"id": noise(2 if layout == "series" else 16), "text": noise(500)} for _ in range(200)]
+            )
+
+        if filled_by == "another program":
+            for _ in range(50):
+                write()
+            node.restart()
+            with pytest.raises(OSError, match="No space"):
+                (small_disk / "filler").write_bytes(bytes(12 * 2**20))
+        with pytest.raises(DiskFull, match="is full"):  # noqa: PT012
+            for _ in range(1000):
+                write()
+        node.restart()
+        assert node.count("S") == written > 5000
+        node.set_retention("S", "1m")
+        clock.advance(61)
+        node.tick()
+        assert (node.stored("S"), node.policy_status("S").rows_reaped, node.status().disk.full) == (0, written, False)
+        write()
+        assert problems(node) == []
+    finally:
+        node.stop()
+
+
+def test_compaction_gives_up_on_a_long_read_and_leaves_the_node_working(node, monkeypatch):
+    monkeypatch.setattr("node.store.engine.writer._SWAP_WAIT_MS", 5)
+    node.series(ages=[1])
+    with node.runtime.store.reading():
+        assert "A long read" in node.cli("compact", code=1).stderr
+    node.put("Series", {"host": "b"})
+    assert node.count("Series") == 2
