@@ -14,7 +14,7 @@ import uvicorn
 import uvloop
 
 from node import __version__
-from node.api.embedded import open_node
+from node.api.opening import open_node
 from node.errors import Conflict, Stopping
 from node.runtime import Node
 from node.server.application import Application

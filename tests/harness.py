@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from lastdb_cli import invocation
 from lastdb_cli.main import app
 from node.api import dispatch
-from node.api.embedded import open_node
+from node.api.opening import open_node
 from node.client import Client
 from node.system.clock import Clock
 from node.system.home import Home

@@ -8,27 +8,18 @@ from contextlib import ExitStack, closing
 from typing import IO
 
 from node.api import dispatch
+from node.api.opening import open_node
 from node.errors import NotFound, from_os_error
 from node.runtime import Node, View
 from node.store.engine import reader
 from node.system import disk
 from node.system.clock import Clock
 from node.system.home import Home
-from node.upkeep import health
 from node.wire import routes
 from node.wire.routes import AnyRoute
 
 # Long enough to serve a loop of calls from one opening, short enough to keep nobody waiting.
 _LINGER_SECS = 0.25
-
-
-def open_node(home: Home, clock: Clock, *, daemon: bool = False) -> Node:
-    """For the holder of the home's lock."""
-    with ExitStack() as on_failure:
-        node = on_failure.enter_context(closing(Node(home, clock, daemon=daemon)))
-        health.ensure_series(node)
-        on_failure.pop_all()
-    return node
 
 
 class Embedded:
