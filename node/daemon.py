@@ -5,19 +5,18 @@ import contextlib
 import logging
 import os
 import signal
-import socket
 import threading
-from collections.abc import Iterator
 from typing import NoReturn
 
-import uvicorn
 import uvloop
 
 from node import __version__
 from node.api.opening import open_node
-from node.errors import Conflict, Stopping
+from node.errors import Conflict, NodeError, Stopping
 from node.runtime import Node
+from node.server import sockets
 from node.server.application import Application
+from node.server.listeners import Listener, allow_connections
 from node.system import environment, interpreter, log
 from node.system.clock import Clock
 from node.system.home import Home
@@ -25,14 +24,7 @@ from node.transport import Connection
 from node.upkeep.self_check import SelfCheck
 
 _GRACE_SECS = 0.3
-_IDLE_CONNECTION_SECS = 3600
-
-
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """The daemon has two servers and a store to stop, so it takes the signals itself."""
-        yield
+_WATCH_SECS = 0.5
 
 
 def run(home: Home) -> NoReturn:
@@ -59,44 +51,50 @@ def run(home: Home) -> NoReturn:
 
 
 async def _serve(node: Node, tick_secs: float) -> None:
-    application, stop = Application(node), asyncio.Event()
+    stop, application = asyncio.Event(), Application(node)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    listeners = [(application.metrics_only, tcp)] if (tcp := _metrics_socket(node)) else []
-    listeners.append((application.__call__, _home_socket(node.home)))
-    servers = [
-        _Server(
-            uvicorn.Config(
-                app,
-                interface="asgi3",
-                # httptools puts no bound on headers, and anyone may reach the TCP port.
-                http="httptools" if listener.family == socket.AF_UNIX else "h11",
-                ws="none",
-                lifespan="off",
-                log_config=None,
-                log_level="error",
-                access_log=False,
-                proxy_headers=False,
-                server_header=False,
-                date_header=False,
-                timeout_keep_alive=_IDLE_CONNECTION_SECS,
-            )
-        )
-        for app, listener in listeners
-    ]
-    serving = [asyncio.create_task(s.serve([listener])) for s, (_, listener) in zip(servers, listeners, strict=True)]
+    socket_capacity, port_capacity = allow_connections()
+    listeners = []
+    if address := node.config.metrics_address():
+        listeners.append(Listener("metrics_listen", application.metrics_only, port_capacity, node.log, trusted=False))
+        await listeners[-1].accept_on(sockets.bind_port(node.home, "metrics_listen", address))
+    # The socket comes last, since `node start` takes its answer to mean that the start has succeeded.
+    home_socket = sockets.HomeSocket(node.home)
+    listeners.append(on_socket := Listener("the socket", application, socket_capacity, node.log, trusted=True))
+    await on_socket.accept_on(home_socket.bind())
     threading.Thread(target=_check_for_ever, args=(node, tick_secs), name="self-check", daemon=True).start()
     switch = "" if node.state.enabled else f"; {environment.KILL_SWITCH} is off, so nothing is erased"
     node.log.info("lastdb %s is serving %s as process %d%s", __version__, node.home.socket, os.getpid(), switch)
 
-    await asyncio.wait([asyncio.create_task(stop.wait()), *serving], return_when=asyncio.FIRST_COMPLETED)
-    node.home.socket.unlink(missing_ok=True)
+    watching = asyncio.create_task(_watch(node, home_socket, on_socket, listeners))
+    await asyncio.wait([asyncio.create_task(stop.wait()), watching], return_when=asyncio.FIRST_COMPLETED)
+    failure = None if watching.cancel() else watching.exception()
+    home_socket.remove()
     node.store.interrupt()
     node.followers.end()
-    for server in servers:
-        server.should_exit = True
-    await asyncio.wait(serving, timeout=_GRACE_SECS)
+    await asyncio.gather(*(listener.close(_GRACE_SECS) for listener in listeners))
     logging.getLogger("uvicorn").handlers = [logging.NullHandler()]  # stalled clients are cut off, noisily
+    if failure:
+        raise failure
+
+
+async def _watch(node: Node, home_socket: sockets.HomeSocket, on_socket: Listener, listeners: list[Listener]) -> None:
+    """Keep the node within reach of its operator."""
+    obstacle = ""
+    while True:
+        await asyncio.sleep(_WATCH_SECS)
+        for listener in listeners:
+            listener.review()
+        if not home_socket.in_place:
+            try:
+                await on_socket.accept_on(home_socket.bind())
+                node.log.warning("%s was gone, and has been bound again", node.home.socket)
+                obstacle = ""
+            except (NodeError, OSError) as error:
+                if obstacle != str(error):
+                    obstacle = str(error)
+                    node.log.error("the node cannot be reached until it can bind its socket again: %s", error)
 
 
 def _check_for_ever(node: Node, tick_secs: float) -> None:
@@ -104,25 +102,3 @@ def _check_for_ever(node: Node, tick_secs: float) -> None:
     with contextlib.suppress(Stopping):
         while not node.store.stopping.wait(wait_secs):
             wait_secs = 0.0 if self_check.run_once() else tick_secs
-
-
-def _home_socket(home: Home) -> socket.socket:
-    home.socket.unlink(missing_ok=True)  # this process holds the lock, so any socket here is stale
-    listener = socket.socket(socket.AF_UNIX)
-    with home.socket_address() as address:
-        listener.bind(address)
-    home.socket.chmod(0o600)
-    listener.listen(2048)
-    return listener
-
-
-def _metrics_socket(node: Node) -> socket.socket | None:
-    if (address := node.config.metrics_address()) is None:
-        return None
-    try:
-        return socket.create_server(address, family=socket.AF_INET6 if ":" in address[0] else socket.AF_INET)
-    except OSError as error:
-        raise Conflict(
-            f"Cannot listen on {node.config.metrics_listen} for metrics: {error.strerror}.",
-            f"Change metrics_listen in {node.home.config}.",
-        ) from None

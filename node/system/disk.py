@@ -1,5 +1,6 @@
 """Files that only their owner can read, and that survive a power cut."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -7,9 +8,32 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from node.system import ownership
+
+# A file's device and inode, which stay the same when it is renamed.
+Identity = tuple[int, int]
+
+_NOT_SUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY)
+
+
+def identity(file: Path | bytes | int) -> Identity | None:
+    """Of the file at a path, or behind a descriptor. None when there is none."""
+    try:
+        status = os.stat(file)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_dev, status.st_ino
+
 
 def private_opener(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+    # Only a file that is new is handed over: one that was there may be a link to a file of root's.
+    try:
+        descriptor = os.open(path, flags | os.O_EXCL, 0o600)
+    except FileExistsError:
+        return os.open(path, flags, 0o600)
+    if flags & os.O_CREAT:
+        ownership.hand_over(Path(path), descriptor)
+    return descriptor
 
 
 def make_private_folder(path: Path) -> None:
@@ -17,6 +41,7 @@ def make_private_folder(path: Path) -> None:
     if not path.is_dir():
         make_private_folder(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
+        ownership.hand_over(path)
         sync(path.parent)
 
 
@@ -31,12 +56,23 @@ def sync(path: Path) -> None:
     """A file or a folder."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        if full_sync := getattr(fcntl, "F_FULLFSYNC", None):  # on macOS, fsync stops at the drive's cache
-            fcntl.fcntl(descriptor, full_sync)
-        else:
+        if not _sync_through_cache(descriptor):
             os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _sync_through_cache(descriptor: int) -> bool:
+    """On macOS, fsync stops at the drive's cache. False on other systems, and on network shares, which lack this."""
+    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is None:
+        return False
+    try:
+        fcntl.fcntl(descriptor, full_sync)
+    except OSError as error:
+        if error.errno in _NOT_SUPPORTED:
+            return False
+        raise
+    return True
 
 
 def file_size(path: Path) -> int:
