@@ -4,7 +4,7 @@ from node.errors import Conflict
 from node.system.environment import KILL_SWITCH, sweep_enabled
 
 IGNORED = f"{KILL_SWITCH} is off in this shell, but the running node started without it and is still erasing."
-REMEDY = f"lastdb schema-retention pause, or: lastdb node stop && {KILL_SWITCH}=0 lastdb node start"
+REMEDY = f"lastdb schema-retention pause, or: {KILL_SWITCH}=0 lastdb node restart"
 
 
 def is_ignored(*, daemon_sweeps: bool) -> bool:

@@ -56,6 +56,8 @@ class _Root(TyperGroup):
             output.failure(error)
             raise typer.Exit(3 if isinstance(error, NotRunning) else 2 if isinstance(error, Invalid) else 1) from None
         finally:
+            if (client := invocation.current.client) and (notice := client.version_notice()):
+                output.note(f"Note: {notice} Try: lastdb node restart")
             invocation.end()
 
 

@@ -24,6 +24,10 @@ class NodeError(Exception):
     def __str__(self) -> str:
         return self.message
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle would call the constructor with `args`, which are not the arguments of any of these classes."""
+        return _blank, (type(self), *self.args), vars(self)
+
     def document(self) -> dict[str, Any]:
         return {"ok": False, "error": self.code, "message": self.message, "try": self.hint, **self.details}
 
@@ -33,6 +37,10 @@ class NodeError(Exception):
         kind = next((kind for kind in kinds if kind.status == status), NodeError)
         _, code, message, hint = (document.pop(name) for name in ("ok", "error", "message", "try"))
         return kind(message, hint, code=code, details=document)
+
+
+def _blank(kind: type[NodeError], *args: object) -> NodeError:
+    return kind.__new__(kind, *args)
 
 
 class Invalid(NodeError):
@@ -72,6 +80,16 @@ class Stopping(Unavailable):
 
     def __init__(self) -> None:
         super().__init__("The node stopped before this was done.", "Run it again.")
+
+
+class TimedOut(Unavailable):
+    code = "timeout"
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The node did not answer in time. A change that was sent may still be made.",
+            "Run `lastdb status`. If that gets no answer either, the node is frozen: see docs/operations.md.",
+        )
 
 
 class DiskFull(NodeError):

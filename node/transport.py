@@ -1,12 +1,16 @@
 """HTTP to the daemon over its socket. httptools parses; `http.client` would slow the start of every command."""
 
+import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import httptools
 
-from node.errors import Unavailable
+from node.errors import TimedOut, Unavailable, from_os_error
 from node.system.home import Home
+
+# A program may have asked to be killed by SIGPIPE, which a daemon that has gone away would then do.
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 class _Reply:
@@ -31,51 +35,79 @@ class Disconnected(Unavailable):
         )
 
 
+class Undelivered(Disconnected):
+    """The daemon hung up before it had read the whole request, so nothing was done."""
+
+
 class Connection:
+    """For one request at a time, in the process that made it."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
         self._socket: socket.socket | None = None
+        self._pid = os.getpid()
         self.status = 0
 
     def open(self) -> bool:
         """False when no daemon is listening."""
-        if self._socket is not None:
-            try:
-                self._socket.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
-            except BlockingIOError:  # nothing to read, so the daemon has not hung up
-                return True
-            except OSError:
-                pass
-            self.close()
-        candidate = socket.socket(socket.AF_UNIX)
+        self.close()
+        self._socket = candidate = socket.socket(socket.AF_UNIX)
+        candidate.setblocking(False)  # or a frozen daemon's full queue would keep this waiting for ever
         try:
             with self._home.socket_address() as address:
                 candidate.connect(address)
-        except (FileNotFoundError, ConnectionError, NotADirectoryError):
-            candidate.close()
-            return False
-        self._socket = candidate
+        except OSError as error:
+            self.close()
+            if isinstance(error, FileNotFoundError | ConnectionError | NotADirectoryError):
+                return False
+            if isinstance(error, BlockingIOError):
+                raise Unavailable("The node is not taking connections.", "Try again later.", code="busy") from None
+            raise from_os_error(error) from error
         return True
 
-    def exchange(self, method: str, target: str, body: bytes = b"") -> Iterator[bytes]:
-        """The reply's body as it arrives. There is no time limit: a write may wait for a compaction."""
+    def exchange(
+        self,
+        method: str,
+        target: str,
+        body: bytes = b"",
+        timeout: float | None = None,
+        keep_waiting: Callable[[], bool] = bool,
+    ) -> Iterator[bytes]:
+        """The reply's body as it arrives. After `timeout` seconds of silence, `keep_waiting` decides."""
         reply = _Reply()
         parser = httptools.HttpResponseParser(reply)
         head = f"{method} {target} HTTP/1.1\r\nhost: lastdb\r\ncontent-length: {len(body)}\r\n\r\n"
+        self.status = 0
         try:
-            if self._socket is None:
-                raise Disconnected
-            self._socket.sendall(head.encode() + body)
+            if (line := self._socket) is None or self._pid != os.getpid():
+                raise Undelivered
+            if line.gettimeout() != timeout:
+                line.settimeout(timeout)
+            line.sendall(head.encode() + body, _NO_SIGPIPE)
             while not reply.complete:
-                if not (data := self._socket.recv(65536)):
+                try:
+                    data = line.recv(65536)
+                except TimeoutError as error:
+                    if _is_socket_timeout(error) and keep_waiting():
+                        continue
+                    raise
+                if not data:
                     raise Disconnected
                 parser.feed_data(data)
                 self.status = parser.get_status_code()
                 yield from reply.parts
                 reply.parts.clear()
+                if not reply.complete and self._pid != os.getpid():  # a stream that a child has inherited
+                    raise Disconnected
         except OSError as error:
-            raise Disconnected from error
+            if _is_socket_timeout(error):
+                raise TimedOut from None
+            if error.errno is None:
+                raise
+            # A Unix socket is reset, and not just closed, only if its peer left some of the request unread.
+            raise (Undelivered if isinstance(error, ConnectionError) and not self.status else Disconnected) from error
         finally:
+            # The rest of this reply must never be taken for the next one.
             if not reply.complete:
                 self.close()
 
@@ -83,3 +115,8 @@ class Connection:
         if self._socket is not None:
             self._socket.close()
             self._socket = None
+
+
+def _is_socket_timeout(error: OSError) -> bool:
+    """The socket's own time limit, and not an error that the program raised from a signal handler."""
+    return isinstance(error, TimeoutError) and error.__traceback__ is not None and error.__traceback__.tb_next is None

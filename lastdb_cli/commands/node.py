@@ -3,6 +3,7 @@
 import os
 import plistlib
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -16,12 +17,18 @@ from lastdb_cli.options import JsonOption, examples, group
 from node.client import Client
 from node.errors import Conflict, Invalid, NodeError, Unavailable
 from node.system import environment
-from node.system.home import Home
+from node.system.home import LOCK_POLL_SECS, LOCK_WAIT_SECS, Home
 from node.wire import routes
 from node.wire.base import Nothing
 from node.wire.status import NodeInfo
 
 app = group("node", "Run the daemon that serves the home and sweeps it.", "lastdb node start")
+
+
+def _check_environment() -> None:
+    """Each of these refuses a bad value."""
+    environment.sweep_enabled()
+    environment.tick_secs()
 
 
 def _run_line(home: Home) -> list[str]:
@@ -81,15 +88,67 @@ def _spawn(client: Client) -> NodeInfo:
 def stop(as_json: JsonOption = False) -> None:
     """Stop the node. Returns once it has let go of the home."""
     client = invocation.connect()
-    info = client.call(routes.STOP, Nothing())
+    stopped = _stop(client)
+    document = {"ok": True, "user_hash": client.user_hash, "stopped": stopped}
+    output.show(document, lambda _: ["The node has stopped." if stopped else "The node was not running."])
 
-    def replaced() -> bool:
-        return (now := client.daemon()) is not None and now.pid != info.pid
 
-    if info.running and (lock := client.home.wait_for_lock(replaced)):
-        lock.close()
-    document = {"ok": True, "user_hash": info.user_hash, "stopped": info.running}
-    output.show(document, lambda _: ["The node has stopped." if info.running else "The node was not running."])
+def _stop(client: Client) -> bool:
+    """Whether a node was running."""
+    try:
+        if not (info := client.call(routes.STOP, Nothing())).running:
+            return False
+        pid = info.pid
+    except Unavailable as error:
+        if error.code != "no_socket" or not (holder := client.home.holder()) or not holder.pid:
+            raise
+        if not holder.can_be_signalled:
+            error.hint = "It runs in another container or on another machine. Send it SIGTERM there."
+            raise
+        os.kill(pid := holder.pid, signal.SIGTERM)
+    # The lock may never be seen free, since a busy program takes the home as soon as the node lets go.
+    deadline = time.monotonic() + LOCK_WAIT_SECS
+    while (holder := client.home.holder()) and holder.pid in (pid, None):
+        if time.monotonic() > deadline:
+            raise Unavailable(
+                f"The node was told to stop, but {holder.description} still holds the home.",
+                "Wait for it, or end it with SIGKILL, which loses no acknowledged write.",
+                code="locked",
+            )
+        time.sleep(LOCK_POLL_SECS)
+    return True
+
+
+@app.command(epilog=examples("lastdb node restart", "LASTDB_TTL_SWEEP=1 lastdb node restart"))
+def restart(as_json: JsonOption = False) -> None:
+    """Stop the node and start it in the background, as after an upgrade or a change to config.toml.
+
+    Programs that use the Python client carry on meanwhile. A node that runs under the kill switch keeps it, unless this
+    shell sets LASTDB_TTL_SWEEP.
+    """
+    from node import config
+
+    client = invocation.connect()
+    # A setting that would stop the new node must not cost the old one.
+    _check_environment()
+    config.load(client.home.config)
+    if (holder := client.home.holder()) and holder.restart:
+        raise Conflict(
+            "A service manager or a container runs this node, so it must do the restart.",
+            holder.restart,
+            code="managed",
+        )
+    if not os.environ.get(environment.KILL_SWITCH, "").strip() and not _sweeps(client):
+        os.environ[environment.KILL_SWITCH] = "0"
+    _stop(client)
+    start()
+
+
+def _sweeps(client: Client) -> bool:
+    """False only for a daemon that runs under the kill switch."""
+    if info := client.daemon():
+        return info.sweep_enabled
+    return (holder := client.home.holder()) is None or holder.sweeps
 
 
 @app.command(
@@ -111,8 +170,7 @@ def service(
     line = _run_line(invocation.connect().home)
     if not all(word.isprintable() for word in line):
         raise Invalid("A service file cannot hold the control characters in this home's path.", "Rename it.")
-    environment.sweep_enabled()  # each refuses a bad value
-    environment.tick_secs()
+    _check_environment()
     variables = {
         name: os.environ[name].strip() for name in (environment.KILL_SWITCH, environment.TICK) if name in os.environ
     }
@@ -127,8 +185,13 @@ def _systemd(line: list[str], variables: dict[str, str]) -> str:
     start = " ".join(f'"{word.translate(escapes)}"' for word in line)
     return (
         "# Save as ~/.config/systemd/user/lastdb.service, then: systemctl --user enable --now lastdb\n"
-        "[Unit]\nDescription=lastdb node\n\n"
-        f"[Service]\nExecStart={start}\n{settings}Restart=on-failure\nRestartSec=5\n\n"
+        "# To keep it running after you log out, and to start it at boot: loginctl enable-linger\n"
+        "[Unit]\nDescription=lastdb node\n"
+        "# Give up on an error that lasts, such as a damaged store.\n"
+        "StartLimitIntervalSec=300\nStartLimitBurst=5\n\n"
+        f"[Service]\nExecStart={start}\n{settings}Restart=on-failure\nRestartSec=5\n"
+        "# Status 2 is a bad setting, which no restart mends.\n"
+        "RestartPreventExitStatus=2\n\n"
         "[Install]\nWantedBy=default.target\n"
     )
 

@@ -9,7 +9,7 @@ import typer
 from lastdb_cli import invocation, output
 from lastdb_cli.options import JsonOption, examples, group
 from lastdb_cli.render import faults, status_lines
-from node.errors import Invalid
+from node.errors import Invalid, TimedOut, Unavailable
 from node.values.units import parse_duration
 from node.wire import routes
 from node.wire.base import Nothing
@@ -18,6 +18,8 @@ from node.wire.status import Status, StatusReply
 app = group()
 
 _WATCH_SECS = 1.0
+# Monitoring systems commonly give a check 10 seconds.
+_CHECK_SECS = 7
 
 
 @app.command(epilog=examples("lastdb status", "lastdb status --check --max-lag 1h", "lastdb status --prometheus"))
@@ -43,9 +45,9 @@ def status(
     if watch:
         _watch(fit=not show_all)
     max_lag_secs = faults.DEFAULT_MAX_LAG_SECS if max_lag is None else parse_duration(max_lag)
-    reply = _ask()
     if check:
-        _check(reply, list(faults.everything(reply.status, max_lag_secs, needs_daemon=not no_daemon)))
+        _check(max_lag_secs, needs_daemon=not no_daemon)
+    reply = _ask()
     if prometheus:
         from node.wire import metrics
 
@@ -81,8 +83,17 @@ def _plain(status: Status) -> list[str]:
     return [*status_lines.lines(status), *(f"Note: {fault}" for fault in faults.of_node(status))]
 
 
-def _check(reply: StatusReply, found: list[str]) -> None:
-    document = {"ok": not found, "user_hash": reply.user_hash, "faults": found, "status": reply.status}
+def _check(max_lag_secs: int, *, needs_daemon: bool) -> None:
+    client = invocation.connect()
+    client.timeout = _CHECK_SECS
+    try:
+        status = client.status()
+        found = list(faults.everything(status, max_lag_secs, needs_daemon=needs_daemon))
+    except TimedOut:
+        status, found = None, [f"The node did not answer within {_CHECK_SECS} seconds, so it may be frozen."]
+    except Unavailable as error:
+        status, found = None, [f"{error.message} Try: {error.hint}"]
+    document = {"ok": not found, "user_hash": client.user_hash, "faults": found, "status": status}
     output.show(document, lambda _: found or ["OK: retention is keeping up."])
     raise typer.Exit(1 if found else 0)
 

@@ -7,17 +7,18 @@ from typing import Any
 
 import msgspec
 
+from node.client import conversion
 from node.client.calls import Caller
+from node.client.conversion import Duration, KeyPart, Moment
 from node.errors import Invalid, NotFound
 from node.values import limits
-from node.values.units import parse_duration
 from node.wire import disk, retention, routes, rows, schemas
 from node.wire.base import Fields, Key, Nothing
 from node.wire.status import Status
 
 
 class Client(Caller):
-    """One thread may use it at a time. Failures are `node.errors.NodeError`s.
+    """One client serves a whole program, across threads and forks. Failures are `node.errors.NodeError`s.
 
     The methods cover everyday work; `call` reaches every operation in `node.wire.routes`.
     """
@@ -48,36 +49,38 @@ class Client(Caller):
     def schema(self, name: str) -> schemas.SchemaInfo:
         return self.call(routes.SCHEMA, schemas.SchemaRef(name)).schema
 
-    def put(self, schema: str, fields: Fields, *, ttl: str | None = None, durable: bool = True) -> Key:
+    def put(self, schema: str, fields: Fields, *, ttl: Duration | None = None, durable: bool = True) -> Key:
         """Replace the row. `ttl` is forever, ephemeral, time:MS, last:N or a duration."""
-        mutation = rows.Mutation(schema, "put", fields, ttl=ttl, durability="durable" if durable else "queued")
+        mutation = rows.Mutation(
+            schema, "put", fields, ttl=conversion.row_ttl(ttl), durability="durable" if durable else "queued"
+        )
         return self.call(routes.MUTATE, mutation).key
 
-    def merge(self, schema: str, fields: Fields, *, ttl: str | None = None) -> Key:
+    def merge(self, schema: str, fields: Fields, *, ttl: Duration | None = None) -> Key:
         """Set these fields and keep the row's others, and its own lifetime unless `ttl` is given."""
-        return self.call(routes.MUTATE, rows.Mutation(schema, "update", fields, ttl=ttl)).key
+        return self.call(routes.MUTATE, rows.Mutation(schema, "update", fields, ttl=conversion.row_ttl(ttl))).key
 
-    def put_many(self, schema: str, many: Iterable[Fields], *, ttl: str | None = None) -> int:
+    def put_many(self, schema: str, many: Iterable[Fields], *, ttl: Duration | None = None) -> int:
         """All or nothing."""
-        batch = rows.MutationBatch([rows.Mutation(schema, "put", fields) for fields in many], ttl)
+        batch = rows.MutationBatch([rows.Mutation(schema, "put", fields) for fields in many], conversion.row_ttl(ttl))
         return self.call(routes.MUTATE_BATCH, batch).count
 
     def import_rows(self, schema: str, many: Sequence[Fields], *, replace: bool = False) -> rows.Imported:
         """Store the good rows and name the bad ones. Safe to repeat."""
         return self.call(routes.IMPORT, rows.Import(schema, list(many), replace))
 
-    def get(self, schema: str, hash: str | None = None, range: str | None = None) -> Fields | None:
+    def get(self, schema: str, hash: KeyPart | None = None, range: KeyPart | None = None) -> Fields | None:
         """None when the row is absent or expired."""
         try:
-            return self.call(routes.GET, rows.Get(schema, Key(hash, range))).fields
+            return self.call(routes.GET, rows.Get(schema, conversion.key(hash, range))).fields
         except NotFound as error:
             if error.code != NotFound.code:
                 raise
             return None
 
-    def delete(self, schema: str, hash: str | None = None, range: str | None = None) -> bool:
+    def delete(self, schema: str, hash: KeyPart | None = None, range: KeyPart | None = None) -> bool:
         """Whether there was such a row."""
-        return self.call(routes.MUTATE, rows.Mutation(schema, "delete", key_value=Key(hash, range))).existed
+        return self.call(routes.MUTATE, rows.Mutation(schema, "delete", key_value=conversion.key(hash, range))).existed
 
     def pages(self, query: rows.Query) -> Iterator[rows.Page]:
         """Every page. Here `query.limit` is for all pages together, and None is no limit."""
@@ -93,10 +96,10 @@ class Client(Caller):
     def query(
         self,
         schema: str,
-        hash: str | None = None,
+        hash: KeyPart | None = None,
         *,
-        since: rows.Time | None = None,
-        until: rows.Time | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
         limit: int | None = None,
         descending: bool = False,
         include_expired: bool = False,
@@ -104,17 +107,19 @@ class Client(Caller):
         """In key order. `since` and `until` are times, or durations meaning that long ago."""
         query = rows.Query(
             schema,
-            filter=rows.Filter(hash_key=hash),
+            filter=rows.Filter(hash_key=conversion.key_part(hash)),
             limit=limit,
             sort_order="desc" if descending else "asc",
-            since=since,
-            until=until,
+            since=conversion.moment(since),
+            until=conversion.moment(until),
             include_expired=include_expired,
         )
         return (result.fields for page in self.pages(query) for result in page.results)
 
-    def count(self, schema: str, hash: str | None = None, *, include_expired: bool = False) -> int:
-        query = rows.Query(schema, filter=rows.Filter(hash_key=hash), limit=0, include_expired=include_expired)
+    def count(self, schema: str, hash: KeyPart | None = None, *, include_expired: bool = False) -> int:
+        query = rows.Query(
+            schema, filter=rows.Filter(hash_key=conversion.key_part(hash)), limit=0, include_expired=include_expired
+        )
         return self.call(routes.QUERY, query).total_count or 0
 
     def export_pages(self, schema: str, *, include_expired: bool = False) -> Iterator[rows.Exported]:
@@ -126,11 +131,13 @@ class Client(Caller):
             request.cursor = page.next_cursor
 
     def set_retention(
-        self, schema: str, ttl: str | None = None, *, confirm: bool = False, **settings: Any
+        self, schema: str, ttl: Duration | None = None, *, confirm: bool = False, **settings: Any
     ) -> retention.RetentionReply:
-        """`settings` are those of `node.wire.policy.Settings`. `confirm` allows a change that takes most rows."""
-        if ttl is not None:
-            settings["ttl_seconds"] = parse_duration(ttl)
+        """`settings` have the names of the command's options or of `node.wire.policy.Settings`.
+
+        `confirm` allows a change that takes most rows.
+        """
+        settings = conversion.settings({**settings, "ttl": ttl})
         request = retention.Retention(action="set", schema=schema, confirm_expire_existing=confirm, **settings)
         return self.call(routes.RETENTION, request)
 
@@ -146,22 +153,22 @@ class Client(Caller):
     def status(self) -> Status:
         return self.call(routes.STATUS, Nothing()).status
 
-    def put_samples(self, schema: str, hash: str | None, samples: Sequence[Fields]) -> disk.ChunksPut:
+    def put_samples(self, schema: str, hash: KeyPart | None, samples: Sequence[Fields]) -> disk.ChunksPut:
         """Store raw samples as one chunk for each clock hour that they touch."""
-        return self.call(routes.PUT_CHUNKS, disk.PutChunks(schema, hash, list(samples)))
+        return self.call(routes.PUT_CHUNKS, disk.PutChunks(schema, conversion.key_part(hash), list(samples)))
 
     def samples(
-        self, schema: str, hash: str | None, *, since: rows.Time | None = None, until: rows.Time | None = None
+        self, schema: str, hash: KeyPart | None, *, since: Moment | None = None, until: Moment | None = None
     ) -> Iterator[Fields]:
         """In time order. Only chunks that overlap are in memory together."""
-        span = disk.ListChunks(schema, hash, since, until)
+        span = disk.ListChunks(schema, conversion.key_part(hash), conversion.moment(since), conversion.moment(until))
         for _, hour in groupby(self._chunks(span), key=lambda chunk: chunk.hour):
             waiting: list[tuple[int, int, int, Fields]] = []
             for number, chunk in enumerate(sorted(hour, key=lambda chunk: chunk.first_us)):
                 while waiting and waiting[0][0] < chunk.first_us:
                     yield heapq.heappop(waiting)[3]
                 read = self.call(
-                    routes.READ_CHUNK, disk.ReadChunk(schema, hash, span.since, span.until, range=chunk.range)
+                    routes.READ_CHUNK, disk.ReadChunk(schema, span.hash, span.since, span.until, range=chunk.range)
                 )
                 waiting += [(at, number, i, read.samples[i]) for i, at in enumerate(read.times_us)]
                 waiting.sort()

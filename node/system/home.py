@@ -3,17 +3,16 @@
 import contextlib
 import fcntl
 import os
-import shlex
-import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
 
 from node.errors import Unavailable
-from node.system import disk
+from node.system import disk, home_lock
+from node.system.home_lock import Holder, HomeLock
 
 LOCK_WAIT_SECS = 30.0
+LOCK_POLL_SECS = 0.01
 _SOCKET_ADDRESS_BYTES = 100
 
 
@@ -33,6 +32,7 @@ class Home:
         self.scratch = self.data / "scratch"
         self.log = self.data / "node.log"
         self._lock = self.data / "owner.lock"
+        self.held_lock: HomeLock | None = None  # the lock that was last taken through this object
 
     def create(self) -> None:
         if self.data.is_dir() and self.store.exists():
@@ -43,31 +43,50 @@ class Home:
         if {entry.name for entry in self.path.iterdir()} <= {self.data.name, self.config.name}:
             self.path.chmod(0o700)
 
-    def try_lock(self) -> IO[str] | None:
-        """Take ownership if it is free. It ends when the file is closed or the process dies."""
+    def try_lock(self) -> HomeLock | None:
+        """Take ownership if it is free."""
         self.create()
-        lock = open(self._lock, "a+", opener=disk.private_opener)  # noqa: SIM115
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self.held_lock = HomeLock(self._lock)
         except BlockingIOError:
-            lock.close()
             return None
-        # A full disk must not keep the sweep out.
-        with contextlib.suppress(OSError):
-            lock.truncate(0)
-            words = [Path(sys.argv[0]).name, *(word for word in sys.argv[1:6] if not word.startswith("{"))]
-            os.write(lock.fileno(), f"process {os.getpid()} ({shlex.join(words)})".encode(errors="replace"))
-        return lock
+        return self.held_lock
 
-    def wait_for_lock(self, daemon_is_up: Callable[[], bool]) -> IO[str] | None:
+    def wait_for_lock(self, daemon_is_up: Callable[[], bool], seconds: float | None = None) -> HomeLock | None:
         """None when the holder turns out to be a daemon."""
-        deadline = time.monotonic() + LOCK_WAIT_SECS
-        while time.monotonic() < deadline:
-            if (lock := self.try_lock()) or daemon_is_up():
-                return lock
-            time.sleep(0.02)
-        raise Unavailable(
-            f"{self.path} is in use by {self._lock.read_text(errors='replace') or 'another process'}.",
+        deadline = time.monotonic() + (seconds or LOCK_WAIT_SECS)
+        self.create()
+        # Those who already wait go first, or a busy process would take the lock straight back.
+        if not self.is_wanted() and (lock := self.try_lock()):
+            return lock
+        while not daemon_is_up():
+            with home_lock.trying(self.path, fcntl.LOCK_SH):
+                time.sleep(LOCK_POLL_SECS)
+                if lock := self.try_lock():
+                    return lock
+            if time.monotonic() > deadline:
+                raise self.in_use()
+        return None
+
+    def is_wanted(self) -> bool:
+        """Whether anyone waits for the lock. Each who does shares a second lock, on the home's folder."""
+        with home_lock.trying(self.path, fcntl.LOCK_EX) as free:
+            return not free
+
+    def holder(self) -> Holder | None:
+        return home_lock.holder(self._lock)
+
+    def in_use(self) -> Unavailable:
+        """For when the lock is held and no daemon answers."""
+        holder = self.holder() or Holder("another process")
+        if holder.daemon:
+            return Unavailable(
+                f"A node holds {self.path} as {holder.description}, but is not listening on its socket.",
+                "If it is starting or stopping, try again. Otherwise: lastdb node restart",
+                code="no_socket",
+            )
+        return Unavailable(
+            f"{self.path} is in use by {holder.description}.",
             "Wait for it, or run `lastdb node start`: with a node running, commands do not wait for each other.",
             code="locked",
         )

@@ -15,21 +15,37 @@ Access = Literal["read", "write"]
 
 
 class Route(Generic[Request, Response]):
-    def __init__(self, line: str, request: type[Request], reply: type[Response], access: Access) -> None:
+    def __init__(
+        self,
+        line: str,
+        request: type[Request],
+        reply: type[Response],
+        access: Access,
+        *,
+        atomic: bool = False,
+        needs_home: bool = False,
+        about_daemon: bool = False,
+    ) -> None:
         self.method, self.path = line.split()
         self.request = request
         self.reply = reply
         self.access = access
+        # An error means that nothing was changed, so a client may repeat it when the node says that it is stopping.
+        self.atomic = atomic
+        # Its success on a home that does not exist would hide a mistyped path.
+        self.needs_home = needs_home
+        # Its reply says whether a daemon runs, so it must not be answered in the place of one that has no socket.
+        self.about_daemon = about_daemon
 
 
 AnyRoute = Route[Any, Any]
 
 HEALTH = Route("GET /api/health", Nothing, status.Health, "read")
 IDENTITY = Route("GET /api/system/auto-identity", Nothing, Reply, "write")
-NODE_INFO = Route("GET /api/system/node", Nothing, status.NodeInfo, "read")
-STOP = Route("POST /api/system/stop", Nothing, status.NodeInfo, "read")
+NODE_INFO = Route("GET /api/system/node", Nothing, status.NodeInfo, "read", about_daemon=True)
+STOP = Route("POST /api/system/stop", Nothing, status.NodeInfo, "read", about_daemon=True)
 ACTIVITIES = Route("GET /api/system/activities", Nothing, status.Activities, "read")
-STATUS = Route("GET /api/status", Nothing, status.StatusReply, "read")
+STATUS = Route("GET /api/status", Nothing, status.StatusReply, "read", about_daemon=True)
 
 DECLARE = Route("POST /api/apps/declare-schema", schemas.Declare, schemas.Declared, "write")
 SCHEMAS = Route("GET /api/schemas", schemas.ListSchemas, schemas.Schemas, "read")
@@ -38,8 +54,8 @@ ADD_FIELD = Route("POST /api/db/add-field", schemas.AddField, schemas.SchemaRepl
 TRUNCATE = Route("POST /api/db/truncate", schemas.Empty, schemas.Emptied, "write")
 DROP = Route("POST /api/db/drop", schemas.Empty, schemas.Emptied, "write")
 
-MUTATE = Route("POST /api/mutation", rows.Mutation, rows.Mutated, "write")
-MUTATE_BATCH = Route("POST /api/mutations/batch", rows.MutationBatch, rows.BatchMutated, "write")
+MUTATE = Route("POST /api/mutation", rows.Mutation, rows.Mutated, "write", atomic=True)
+MUTATE_BATCH = Route("POST /api/mutations/batch", rows.MutationBatch, rows.BatchMutated, "write", atomic=True)
 IMPORT = Route("POST /api/import", rows.Import, rows.Imported, "write")
 GET = Route("POST /api/get", rows.Get, rows.Got, "read")
 QUERY = Route("POST /api/query", rows.Query, rows.Page, "read")
@@ -55,14 +71,14 @@ APPLY = Route("POST /api/db/policies", retention.Apply, retention.Applied, "writ
 PAUSE = Route("POST /api/db/pause", retention.Pause, retention.Paused, "write")
 PIN = Route("POST /api/db/pin", retention.SetPin, retention.Pinned, "write")
 EXPLAIN = Route("POST /api/db/explain", retention.Explain, retention.Explanation, "read")
-SWEEP = Route("POST /api/db/sweep", retention.Sweep, retention.Swept, "write")
+SWEEP = Route("POST /api/db/sweep", retention.Sweep, retention.Swept, "write", needs_home=True)
 
-BACKUP = Route("POST /api/backup/create", disk.CreateBackup, disk.BackupCreated, "write")
+BACKUP = Route("POST /api/backup/create", disk.CreateBackup, disk.BackupCreated, "write", needs_home=True)
 LIST_BACKUPS = Route("POST /api/backup/list", disk.BackupRef, disk.Backups, "read")
 VERIFY_BACKUPS = Route("POST /api/backup/verify", disk.BackupRef, disk.BackupsVerified, "read")
 RESTORE = Route("POST /api/backup/restore", disk.BackupRef, disk.Restored, "write")
-COMPACT = Route("POST /api/db/compact", disk.Compact, disk.Compacted, "write")
-VERIFY = Route("GET /api/db/verify", Nothing, disk.Verified, "read")
+COMPACT = Route("POST /api/db/compact", disk.Compact, disk.Compacted, "write", needs_home=True)
+VERIFY = Route("GET /api/db/verify", Nothing, disk.Verified, "read", needs_home=True)
 PUT_CHUNKS = Route("POST /api/chunks/put", disk.PutChunks, disk.ChunksPut, "write")
 LIST_CHUNKS = Route("POST /api/chunks/list", disk.ListChunks, disk.ChunksListed, "read")
 READ_CHUNK = Route("POST /api/chunks/read", disk.ReadChunk, disk.ChunkSamples, "read")

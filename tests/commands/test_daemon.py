@@ -10,7 +10,7 @@ from harness import RealHome, json_lines, wait_for
 from node.client import Client
 from node.errors import Unavailable
 from node.server import followers
-from node.system import home, log
+from node.system import log
 
 KILL_SWITCH = {"LASTDB_TTL_SWEEP": "0"}
 
@@ -61,11 +61,10 @@ def test_export_pipes_into_import_on_one_home(real):
     assert real.client.count("Copy") == 10_000
 
 
-def test_a_writer_names_the_holder_of_the_lock_and_a_reader_does_not_wait(real, monkeypatch):
+def test_a_writer_names_the_holder_of_the_lock_and_a_reader_does_not_wait(real):
     old_rows(real)
     real.client.close()
-    monkeypatch.setattr(home, "LOCK_WAIT_SECS", 0.05)
-    with real.home.try_lock(), Client(real.home.path) as other:
+    with real.home.try_lock(), Client(real.home.path, timeout=0.05) as other:
         assert other.count("S") == 100
         with pytest.raises(Unavailable, match=r"in use by process \d+"):
             other.sweep()

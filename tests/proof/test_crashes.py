@@ -25,10 +25,8 @@ POLICIES = [("key", 30 * DAY), ("field:seen", 5 * DAY), ("written", DAY)]
 class DaemonClient(Client):
     """Once the daemon is dead, a plain client would open the home itself, and recover it first."""
 
-    def __init__(self, home):
-        super().__init__(home)
-        assert self._connection.open()
-        self._connection.open = lambda: True
+    def _ask_in_process(self, route, body):
+        raise Disconnected
 
 
 class Trial:
