@@ -7,14 +7,15 @@ from collections.abc import Iterator
 
 from node import config
 from node.errors import Conflict, NodeError
-from node.retention.clock_guard import ClockGuard, Reading
+from node.retention.clock_guard import ClockGuard, ClockReading
 from node.retention.progress import SweepState
 from node.retention.sweep import Sweeper
 from node.server.followers import Followers
-from node.store.catalog import schemas as catalog
-from node.store.engine.reader import StoreReader
-from node.store.engine.session import Session
-from node.store.engine.writer import Store
+from node.store import (
+    Store,
+    StoreReader,
+    Writing,
+)
 from node.system import disk, environment
 from node.system.clock import Clock
 from node.system.home import Home
@@ -43,11 +44,11 @@ class View:
 
     def load(self) -> None:
         """Read what the node keeps in memory from the store."""
-        with self.store.reading() as session:
-            self.user_hash = (session.setting("user_hash", str) or "") if self.store.exists else ""
-            self.guard.start_from(session.setting("clock", Reading))
-            self.guard.last_write_us = session.setting("last_write_us", int) or 0
-            self.state.load(session)
+        with self.store.reading() as tx:
+            self.user_hash = (tx.setting("user_hash", str) or "") if self.store.exists else ""
+            self.guard.start_from(tx.setting("clock", ClockReading))
+            self.guard.last_write_us = tx.setting("last_write_us", int) or 0
+            self.state.load(tx)
 
     def close(self) -> None:
         self.store.close()
@@ -63,8 +64,8 @@ class Node(View):
         super().__init__(home, clock, daemon=daemon)
         self.log = open_log(home.log)
         self.sweeper = Sweeper(self.store, self.guard, self.state, self.config, self.log)
-        self.followers = self.store.followed = Followers()
-        self.store.on_events = self.followers.publish
+        self.followers = Followers()
+        self.store.publish = self.followers.publish
         self.rows_written = 0
         self.pauses = 0  # lets a resume see that a pause has overtaken it
         self.files_in_flight: set[str] = set()
@@ -73,8 +74,8 @@ class Node(View):
         self._maintenance = threading.Lock()
         shutil.rmtree(home.scratch, ignore_errors=True)
         if daemon:  # or a node that restarts more often than the cadence would never sweep
-            with self.store.reading() as session:
-                for schema in catalog.expiring(session):
+            with self.store.reading() as tx:
+                for schema in tx.expiring_schemas():
                     self.state.wake(schema.id, self.guard.now_us())
 
     def _open_store(self) -> Store:
@@ -97,14 +98,14 @@ class Node(View):
             self._maintenance.release()
 
     def save(self) -> None:
-        with self.store.transaction(despite_stop=True) as session:
-            self.save_in(session)
+        with self.store.writing(despite_stop=True) as tx:
+            self.save_in(tx)
 
-    def save_in(self, session: Session) -> None:
+    def save_in(self, tx: Writing) -> None:
         """Counters and trusted time."""
-        session.save_setting("clock", self.guard.read())
-        session.save_setting("last_write_us", self.guard.last_write_us)
-        self.state.save(session)
+        tx.save_setting("clock", self.guard.read())
+        tx.save_setting("last_write_us", self.guard.last_write_us)
+        self.state.save(tx)
 
     def close(self) -> None:
         self.store.interrupt()

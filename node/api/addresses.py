@@ -4,10 +4,12 @@ import contextlib
 from typing import Any
 
 from node.errors import Invalid, NotFound, TooLarge, command, quoted
-from node.store.catalog.schemas import Schema
-from node.store.rows import keys
-from node.store.rows.keys import Position
-from node.store.rows.reads import Address
+from node.store import (
+    Address,
+    Position,
+    Schema,
+    keys,
+)
 from node.values import limits
 from node.values.times import format_time, parse_time_ns, parse_time_us
 from node.values.units import SECOND_US, parse_duration

@@ -8,13 +8,12 @@ from node.api.schemas import users_schema
 from node.errors import Conflict, command
 from node.retention import confirmation
 from node.runtime import Node
-from node.store.catalog import audit, pins
-from node.store.catalog import schemas as catalog
-from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
-from node.store.expiry import summary
-from node.store.rows import counters, reads
-from node.store.rows.erase import erase
+from node.store import (
+    USER,
+    Schema,
+    Span,
+    Writing,
+)
 from node.values import limits
 from node.values.units import counted
 from node.wire import schemas as wire
@@ -32,9 +31,9 @@ def drop(node: Node, request: wire.Empty) -> wire.Emptied:
 
 def _empty(node: Node, request: wire.Empty, action: str) -> wire.Emptied:
     with node.control:
-        with node.store.reading() as session:
-            schema = users_schema(session, request.schema)
-            rows, pin_count = summary.stored_rows(session, schema), pins.count(session, schema)
+        with node.store.reading() as tx:
+            schema = users_schema(tx, request.schema)
+            rows, pin_count = tx.stored_rows(schema), tx.pin_count(schema)
         if pin_count:
             raise Conflict(
                 f"{schema.label} has {counted(pin_count, 'pin')}, so its rows cannot all be erased.",
@@ -52,23 +51,20 @@ def _empty(node: Node, request: wire.Empty, action: str) -> wire.Emptied:
                 progress.done += erased
         # Also puts the erasures on disk.
         change = (schema.label, action, {"rows": progress.done, "policy": schema.policy}, None)
-        node.store.write(lambda session: audit.record_change(session, node.guard.now_us(), *change))
+        node.store.write(lambda tx: tx.record_change(node.guard.now_us(), *change))
     if action == "drop":
-        node.followers.end(schema.id)
         node.state.schemas.pop(schema.id, None)
     return wire.Emptied(schema.label, progress.done)
 
 
-def _erase_some(node: Node, session: Session, schema: Schema, action: str) -> tuple[int, bool]:
+def _erase_some(node: Node, tx: Writing, schema: Schema, action: str) -> tuple[int, bool]:
     """Short transactions keep the WAL small and let other schemas be written meanwhile."""
-    schema, now_us, size = catalog.reload(session, schema), node.guard.now_us(), limits.ERASE_BATCH_KEYS
-    with closing(reads.scan(session, schema, reads.Span(), now_us, include_expired=True)) as scan:
+    schema, now_us, size = tx.reload(schema), node.guard.now_us(), limits.ERASE_BATCH_KEYS
+    with closing(tx.scan(schema, Span(), now_us, include_expired=True)) as scan:
         rows = list(islice(scan, size * _BATCHES_A_COMMIT))
     for start in range(0, len(rows), size):
-        erase(session, schema, rows[start : start + size], audit.USER, action, now_us)
+        tx.erase(schema, rows[start : start + size], USER, action, now_us)
     finished = len(rows) < size * _BATCHES_A_COMMIT
     if finished and action == "drop":
-        counters.flush(session)
-        audit.keep_totals_of_dropped(session, schema.id)
-        catalog.remove(session, schema)
+        tx.remove_schema(schema)
     return len(rows), finished

@@ -6,13 +6,19 @@ import re
 import msgspec
 
 from node.api.row_checks import parse_row_ttl
-from node.api.writing import Writing, check_batch_size
+from node.api.writing import Target, check_batch_size
 from node.errors import Conflict, Invalid, NodeError, quoted
 from node.runtime import Node
-from node.store.engine.session import Session
-from node.store.rows import keys
-from node.store.rows.reads import Address, Row, Span
-from node.store.rows.writes import PLAIN, RowOptions, check_depth
+from node.store import (
+    PLAIN,
+    Address,
+    Row,
+    RowOptions,
+    Span,
+    Writing,
+    check_depth,
+    keys,
+)
 from node.values.times import parse_time_us
 from node.wire.base import Fields, Key
 from node.wire.rows import Import, Imported, Rejection
@@ -25,11 +31,10 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 def import_rows(node: Node, request: Import) -> Imported:
     check_batch_size(request.rows)
 
-    def work(session: Session) -> Imported:
-        target = Writing(session, request.schema, node.guard.now_us())
+    def work(tx: Writing) -> Imported:
+        target = Target(tx, request.schema, node.guard.now_us())
         loader = _Loader(target, replace=request.replace)
         loader.load(request.rows, node.guard.reserve_write_times(len(request.rows)))
-        target.rows.flush()
         return loader.report
 
     report = node.store.write(work, grows=True)
@@ -38,7 +43,7 @@ def import_rows(node: Node, request: Import) -> Imported:
 
 
 class _Loader:
-    def __init__(self, target: Writing, *, replace: bool) -> None:
+    def __init__(self, target: Target, *, replace: bool) -> None:
         self.report = Imported()
         self._target = target
         self._replace = replace
@@ -56,7 +61,7 @@ class _Loader:
                     fields = dict(fields)
                     address, written_us, own, aged = self._exported(fields, first_us + index)
                 check(fields)
-                if (old := find(address)) is None and not target.followed:
+                if (old := find(address)) is None:
                     report.already_expired += put(address, fields, written_us, None, own)
                     report.imported += 1
                 else:
@@ -105,8 +110,6 @@ class _Loader:
         report.imported += not alive
         report.unchanged += alive and same
         report.replaced += alive and not same
-        if not expired:
-            target.announce(address, fields)
 
     def _beside_a_different_row(self, address: Address, fields: Fields, old: Row | None) -> tuple[Address, Row | None]:
         """In a time series both are kept. Even beside an expired row: a longer lifetime must bring back both."""
@@ -134,7 +137,7 @@ class _Loader:
         )
 
     def _has_content(self, old: Row, fields: Fields) -> bool:
-        return self._content(old.fields(self._target.rows.session)) == self._content(fields)
+        return self._content(self._target.rows.fields(old)) == self._content(fields)
 
     def _content(self, fields: Fields) -> bytes:
         """Without the time, whose spelling does not make a row different."""

@@ -8,10 +8,9 @@ from node.backup import create, manifest, restore
 from node.backup.destinations import open_destination
 from node.errors import DiskFull, Invalid
 from node.runtime import Node, View
-from node.store import integrity
-from node.store.engine import snapshots
-from node.store.engine.space import MARGIN_BYTES
-from node.store.expiry import summary
+from node.store import (
+    MARGIN_BYTES,
+)
 from node.system import disk
 from node.upkeep import chunks
 from node.values.units import format_size
@@ -48,20 +47,18 @@ def restore_backup(node: Node, request: wire.BackupRef) -> wire.Restored:
 
 def compact(node: Node, request: wire.Compact) -> wire.Compacted:
     store = node.store
-    with store.reading() as session:
-        live_bytes, _ = store.page_bytes(session)
-    before = disk.file_size(store.path) + store.wal_bytes()
-    if (free := store.reserve.free_bytes()) < live_bytes + live_bytes // 10 + MARGIN_BYTES:
+    with store.reading() as tx:
+        live_bytes, _ = tx.page_bytes()
+    if (free := store.free_bytes()) < live_bytes + live_bytes // 10 + MARGIN_BYTES:
         raise DiskFull(
             f"Compaction needs room for a copy of {format_size(live_bytes)}, and {format_size(free)} is free. "
             "Nothing was changed.",
             "Free some space, or shorten a lifetime: the sweep gives space back without a copy.",
         )
     if request.dry_run:
-        return wire.Compacted(before, live_bytes, dry_run=True)
-    with node.maintenance(), activity.track("Compacting", live_bytes) as progress, store.lock:
-        snapshots.compact(store, node.home.scratch / store.path.name, lambda size: setattr(progress, "done", size))
-        after = disk.file_size(store.path) + store.wal_bytes()
+        return wire.Compacted(disk.file_size(node.home.store) + store.wal_bytes(), live_bytes, dry_run=True)
+    with node.maintenance(), activity.track("Compacting", live_bytes) as progress:
+        before, after = store.compact(node.home.scratch / "compacted", lambda size: setattr(progress, "done", size))
         while chunks.collect_step(node):
             pass
     node.log.info("compacted from %d to %d bytes", before, after)
@@ -70,9 +67,9 @@ def compact(node: Node, request: wire.Compact) -> wire.Compacted:
 
 def verify(view: View, request: Nothing) -> wire.Verified:
     with activity.track("Verifying"):
-        with view.store.reading() as session:
-            if problems := integrity.problems(session):
+        with view.store.reading() as tx:
+            if problems := tx.problems():
                 return wire.Verified(0, 0, problems, ok=False)
-            rows = summary.users_rows(session)
+            rows = tx.users_rows()
         count, problems = chunks.check(view)
         return wire.Verified(sum(rows.values()), count, problems, ok=not problems)

@@ -7,13 +7,17 @@ import msgspec
 
 from node.api.addresses import address_of, key_of, no_such_row
 from node.api.row_checks import parse_row_ttl
-from node.api.writing import Writing, check_batch_size
+from node.api.writing import Target, check_batch_size
 from node.errors import Conflict, Invalid, NodeError, quoted
 from node.runtime import Node
-from node.store.catalog import schemas as catalog
-from node.store.engine.session import Session
-from node.store.rows.reads import Address, Row
-from node.store.rows.writes import PLAIN, RowOptions, check_depth
+from node.store import (
+    PLAIN,
+    Address,
+    Row,
+    RowOptions,
+    Writing,
+    check_depth,
+)
 from node.values.times import format_time
 from node.wire.base import Fields
 from node.wire.rows import BatchMutated, Expected, Mutated, Mutation, MutationBatch
@@ -32,30 +36,24 @@ def mutate_batch(node: Node, request: MutationBatch) -> BatchMutated:
 
 
 def _commit(node: Node, mutations: list[Mutation], ttl: str | None) -> list[Mutated]:
-    def work(session: Session) -> list[Mutated]:
+    def work(tx: Writing) -> list[Mutated]:
         now_us, first_us = node.guard.now_us(), node.guard.reserve_write_times(len(mutations))
-        targets: dict[int, Writing] = {}
-        current = None
+        targets: dict[str, Target] = {}
         results = []
         for index, mutation in enumerate(mutations):
             try:
-                schema_id = catalog.resolve(session, mutation.schema).id
-                if schema_id not in targets:
-                    targets[schema_id] = Writing(session, mutation.schema, now_us)
-                # Settling is for the whole session, so only one writer may have work in hand.
-                if current not in (None, targets[schema_id]):
-                    current.rows.flush()
-                current = targets[schema_id]
+                # Two names may mean one schema, whose rows must go through one buffer.
+                if (target := targets.get(mutation.schema)) is None:
+                    label = tx.schema(mutation.schema).label
+                    target = targets[mutation.schema] = targets[label] = targets.get(label) or Target(tx, label, now_us)
                 results.append(
-                    _apply(current, mutation, mutation.ttl if mutation.ttl is not None else ttl, first_us + index)
+                    _apply(target, mutation, ttl if mutation.ttl is None else mutation.ttl, first_us + index)
                 )
             except NodeError as error:
                 error.details |= {"index": index, "cause": error.message}
                 if len(mutations) > 1:
                     error.message = f"Mutation {index + 1}: {error.message} Nothing was written."
                 raise
-        if current:
-            current.rows.flush()
         return results
 
     results = node.store.write(
@@ -67,8 +65,8 @@ def _commit(node: Node, mutations: list[Mutation], ttl: str | None) -> list[Muta
     return results
 
 
-def _apply(target: Writing, mutation: Mutation, ttl_text: str | None, written_us: int) -> Mutated:
-    schema, session = target.schema, target.rows.session
+def _apply(target: Target, mutation: Mutation, ttl_text: str | None, written_us: int) -> Mutated:
+    schema = target.schema
     fields = dict(mutation.fields_and_values or ())
     removal = mutation.mutation_type in _REMOVALS
     if removal and mutation.key_value and not fields:
@@ -78,7 +76,7 @@ def _apply(target: Writing, mutation: Mutation, ttl_text: str | None, written_us
     old = target.rows.find(address)
     alive = old if old and not old.expired else None
     if mutation.expected:
-        _check_expected(mutation.expected, alive.fields(session) if alive else {})
+        _check_expected(mutation.expected, target.rows.fields(alive) if alive else {})
 
     expired = False
     if removal:
@@ -93,7 +91,7 @@ def _apply(target: Writing, mutation: Mutation, ttl_text: str | None, written_us
     return Mutated(os.urandom(16).hex(), key_of(schema, address), alive is not None, expired)
 
 
-def _locate(target: Writing, mutation: Mutation, fields: Fields, written_us: int, *, may_be_now: bool) -> Address:
+def _locate(target: Target, mutation: Mutation, fields: Fields, written_us: int, *, may_be_now: bool) -> Address:
     key, time_field = mutation.key_value, target.schema.info.time_field
     timed_now = may_be_now and time_field and time_field not in fields and not (key and key.range)
     while True:
@@ -106,7 +104,7 @@ def _locate(target: Writing, mutation: Mutation, fields: Fields, written_us: int
 
 
 def _store(
-    target: Writing,
+    target: Target,
     address: Address,
     fields: Fields,
     ttl_text: str | None,
@@ -118,16 +116,14 @@ def _store(
     ttl = None if ttl_text is None else parse_row_ttl(ttl_text)
     if ttl and ttl.ephemeral:
         check_depth(fields)
-        target.announce(address, fields, ephemeral=True)
+        target.rows.announce(address, fields, ephemeral=True)
         return False
     own = ttl.own(written_us) if ttl else PLAIN
     if merge_into:
-        fields = merge_into.fields(target.rows.session) | fields
+        fields = target.rows.fields(merge_into) | fields
         if ttl is None and (merge_into.expires or merge_into.last_n):
             own = RowOptions(merge_into.expires, merge_into.last_n)
-    if not (expired := target.rows.put(address, fields, written_us, old, own)):
-        target.announce(address, fields)
-    return expired
+    return target.rows.put(address, fields, written_us, old, own)
 
 
 def _check_expected(expected: Expected, fields: Fields) -> None:

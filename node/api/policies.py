@@ -10,12 +10,13 @@ from node.errors import Conflict, DiskFull, Invalid, command, quoted
 from node.retention import cadence, confirmation, policy, reindexing
 from node.retention.report import Reporter
 from node.runtime import Node, View
-from node.store.catalog import audit
-from node.store.catalog import schemas as catalog
-from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
-from node.store.expiry.preview import Scenario
-from node.store.expiry.rules import Rules
+from node.store import (
+    Reading,
+    Rules,
+    Scenario,
+    Schema,
+    Writing,
+)
 from node.wire import retention as wire
 from node.wire.base import Nothing
 from node.wire.policy import Settings
@@ -25,62 +26,61 @@ from node.wire.schemas import SchemaRef
 NOT_RUNNING = "no node is running, so nothing is erased until `lastdb node start` or `lastdb sweep`"
 
 
-def sweep_blocked(view: View, session: Session, schema: Schema | None) -> str | None:
-    if block := cadence.blocked(view.state, cadence.node_paused(session), schema):
+def sweep_blocked(view: View, tx: Reading, schema: Schema | None) -> str | None:
+    if block := cadence.blocked(view.state, cadence.node_paused(tx), schema):
         return f"nothing is erased while {block.sentence}"
     return None if view.daemon else NOT_RUNNING
 
 
-def commit_change(node: Node, schemas: list[Schema], work: Callable[[Session], None]) -> None:
+def commit_change(node: Node, schemas: list[Schema], work: Callable[[Writing], None]) -> None:
     """Store a change of policies or pins, all or nothing, then index the rows for it."""
-    with node.store.lock:
-        node.store.write(work)
-        for schema in schemas:
-            node.state.wake(schema.id, node.guard.now_us())
-            # The change stands and reads obey it; the sweep finishes the index once there is room.
-            with suppress(DiskFull):
-                reindexing.finish(node.store, schema.id, node.guard.now_us())
+    node.store.write(work)
+    for schema in schemas:
+        node.state.wake(schema.id, node.guard.now_us())
+        # The change stands and reads obey it; the sweep finishes the index once there is room.
+        with suppress(DiskFull):
+            reindexing.finish(node.store, schema, node.guard.now_us())
 
 
 def _change(
     node: Node, action: str, wanted: dict[str, Callable[[Schema], Settings | None]], given: Confirmation
 ) -> list[PolicyChange]:
-    with node.store.reading() as session:
-        schemas = [catalog.resolve(session, name) for name in wanted]
+    with node.store.reading() as tx:
+        schemas = [tx.schema(name) for name in wanted]
     if len({schema.id for schema in schemas}) < len(schemas):
         raise Invalid("Two of the names mean the same schema.", "List each schema once.")
     with node.state.standing_back(schema.id for schema in schemas), node.control:
-        with node.store.reading() as session, activity.track("Counting rows"):
-            schemas = [catalog.reload(session, schema) for schema in schemas]
+        with node.store.reading() as tx, activity.track("Counting rows"):
+            schemas = [tx.reload(schema) for schema in schemas]
             changes = [
-                _preview(session, schema, make(schema), node.guard.now_us(), always=action != "apply")
+                _preview(tx, schema, make(schema), node.guard.now_us(), always=action != "apply")
                 for schema, make in zip(schemas, wanted.values(), strict=True)
             ]
         real = [(s, c) for s, c in zip(schemas, changes, strict=True) if c.before != c.after or s.policy_error]
         confirmation.require(given, {c.schema: c.impact for c in changes}, changes=[change for _, change in real])
 
-        def work(session: Session) -> None:
+        def work(tx: Writing) -> None:
             now_us = node.guard.now_us()
             for schema, change in real:
-                catalog.save_policy(session, schema, change.after, now_us)
+                tx.save_policy(schema, change.after, now_us)
                 before = "unreadable" if schema.policy_error else change.before
-                audit.record_change(session, now_us, schema.label, action, before, change.after)
+                tx.record_change(now_us, schema.label, action, before, change.after)
             if action == "accept":
-                catalog.update(session, schemas[0], proposal_open=False)
+                tx.update_schema(schemas[0], proposal_open=False)
 
         if not given.dry_run:
             commit_change(node, schemas, work)
     return changes
 
 
-def _preview(session: Session, schema: Schema, after: Settings | None, now_us: int, *, always: bool) -> PolicyChange:
+def _preview(tx: Reading, schema: Schema, after: Settings | None, now_us: int, *, always: bool) -> PolicyChange:
     impact = wire.Impact()
     if (always and after) or after != schema.policy:
         rules = Rules(schema.layout, after, schema.pins)
         if after:
-            policy.check(session, schema, after)
-            policy.check_rows(session, schema, rules)
-        impact = confirmation.impact(session, schema, Scenario(schema.rules, now_us), Scenario(rules, now_us))
+            policy.check(tx, schema, after)
+            policy.check_rows(tx, schema, rules)
+        impact = confirmation.shown(tx.impact(schema, Scenario(schema.rules, now_us), Scenario(rules, now_us)))
     return PolicyChange(schema.label, schema.policy, after, impact)
 
 
@@ -116,18 +116,18 @@ def get(view: View, request: SchemaRef) -> wire.RetentionReply:
 
 
 def _reply(view: View, name: str, *, preview: PolicyChange | None) -> wire.RetentionReply:
-    with view.store.reading() as session:
-        schema = catalog.resolve(session, name)
-        reporter = Reporter(session, view.state, view.guard, view.config)
+    with view.store.reading() as tx:
+        schema = tx.schema(name)
+        reporter = Reporter(tx, view.state, view.guard, view.config)
         shown = reporter.view(schema, preview.after if preview else schema.policy)
-        return wire.RetentionReply(**structs.asdict(shown), sweep_blocked=sweep_blocked(view, session, schema))
+        return wire.RetentionReply(**structs.asdict(shown), sweep_blocked=sweep_blocked(view, tx, schema))
 
 
 def list_all(view: View, request: Nothing) -> wire.Policies:
-    with view.store.reading() as session:
-        reporter = Reporter(session, view.state, view.guard, view.config)
-        views = [reporter.view(schema, schema.policy) for schema in catalog.with_retention(session)]
-        return wire.Policies(views, cadence.node_paused(session))
+    with view.store.reading() as tx:
+        reporter = Reporter(tx, view.state, view.guard, view.config)
+        views = [reporter.view(schema, schema.policy) for schema in tx.schemas_with_retention()]
+        return wire.Policies(views, cadence.node_paused(tx))
 
 
 def apply(node: Node, request: wire.Apply) -> wire.Applied:

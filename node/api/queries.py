@@ -10,14 +10,14 @@ from node.api import addresses
 from node.api.row_checks import FieldChecker
 from node.errors import Invalid, NotFound, TooLarge, command
 from node.runtime import View
-from node.store.catalog import pins
-from node.store.catalog import schemas as catalog
-from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
-from node.store.expiry import summary
-from node.store.rows import keys, reads
-from node.store.rows.reads import Address, Row, Span
-from node.store.rows.writes import key_options
+from node.store import (
+    Address,
+    Reading,
+    Row,
+    Schema,
+    Span,
+    keys,
+)
 from node.values import limits
 from node.values.times import format_time
 from node.wire import rows as wire
@@ -29,17 +29,17 @@ _EXPORT_ROWS = 4000
 
 
 def get(view: View, request: wire.Get) -> wire.Got:
-    with view.store.reading() as session:
-        schema = catalog.resolve(session, request.schema)
-        row = reads.find(session, schema, addresses.address_of(schema, request.key), view.guard.now_us())
+    with view.store.reading() as tx:
+        schema = tx.schema(request.schema)
+        row = tx.find(schema, addresses.address_of(schema, request.key), view.guard.now_us())
         if row is None:
             raise addresses.no_such_row(schema)
         if row.expired and not request.include_expired:
             raise NotFound(
                 f"That row of {schema.label} has expired.",
-                command("schema-retention", "explain", "--schema", schema.label, *key_options(request.key)),
+                command("schema-retention", "explain", "--schema", schema.label, *request.key.options()),
             )
-        return wire.Got(schema.key(row.hash, row.key_text), row.fields(session))
+        return wire.Got(schema.key(row.hash, row.key_text), tx.fields(row))
 
 
 def is_point_read(view: View, request: wire.Query) -> bool:
@@ -47,22 +47,22 @@ def is_point_read(view: View, request: wire.Query) -> bool:
     wanted = request.filter
     if wanted is None or wanted.hash_range_key is not None:
         return wanted is not None
-    with view.store.reading() as session:
-        layout = catalog.resolve(session, request.schema_name).layout
+    with view.store.reading() as tx:
+        layout = tx.schema(request.schema_name).layout
     return (wanted.hash_key if layout == "Hash" else wanted.range_key if layout == "Range" else None) is not None
 
 
 def query(view: View, request: wire.Query) -> wire.Page:
     limit = min(_DEFAULT_PAGE_ROWS if request.limit is None else request.limit, limits.PAGE_ROWS)
     offset = 0 if request.cursor else request.offset or 0
-    with view.store.reading() as session:
-        schema, now_us = catalog.resolve(session, request.schema_name), view.guard.now_us()
+    with view.store.reading() as tx:
+        schema, now_us = tx.schema(request.schema_name), view.guard.now_us()
         if request.fields:
             FieldChecker(schema).check_names(request.fields)
         spans = [_within_times(schema, span, request, now_us) for span in _spans(schema, request.filter)]
         after = addresses.cursor_address(schema, request.cursor) if request.cursor else None
         rows, has_more = _page(
-            session,
+            tx,
             schema,
             spans,
             now_us,
@@ -72,15 +72,15 @@ def query(view: View, request: wire.Query) -> wire.Page:
             request.sort_order == "desc",
             request.include_expired,
         )
-        results = [wire.Result(schema.key(row.hash, row.key_text), row.fields(session)) for row in rows]
+        results = [wire.Result(schema.key(row.hash, row.key_text), tx.fields(row)) for row in rows]
         total = hidden = None
         if after is None and len(rows) == len(spans) and all(span.address for span in spans):
             total, hidden = len(rows), 0  # each key that was named has been found
         elif after is None:
-            counts = [reads.count(session, schema, span, now_us) for span in spans]
+            counts = [tx.count(schema, span, now_us) for span in spans]
             hidden = 0 if request.include_expired else sum(expired for _, expired in counts)
             total = sum(stored for stored, _ in counts) - hidden
-        skips_undated = any(span.dated for span in spans) and summary.has_undated_keys(session, schema)
+        skips_undated = any(span.dated for span in spans) and tx.has_undated_keys(schema)
     if names := request.fields:
         for result in results:
             result.fields = {name: result.fields[name] for name in names if name in result.fields}
@@ -89,7 +89,7 @@ def query(view: View, request: wire.Query) -> wire.Page:
 
 
 def _page(
-    session: Session,
+    tx: Reading,
     schema: Schema,
     spans: list[Span],
     now_us: int,
@@ -102,9 +102,7 @@ def _page(
     rows: list[Row] = []
     size = 0
     for span in reversed(spans) if descending else spans:
-        scan = reads.scan(
-            session, schema, span, now_us, after=after, descending=descending, include_expired=include_expired
-        )
+        scan = tx.scan(schema, span, now_us, after=after, descending=descending, include_expired=include_expired)
         with closing(scan):
             if offset:
                 offset -= sum(1 for _ in islice(scan, offset))
@@ -127,17 +125,17 @@ def _spans(schema: Schema, wanted: wire.Filter | None) -> list[Span]:
         pairs = [(given[0].hash, given[0].range)] if wanted.hash_range_key else given[0]
         if len(pairs) > limits.BATCH_ROWS:
             raise TooLarge(f"A filter names at most {limits.BATCH_ROWS} keys.", "Ask in parts.")
-        return [reads.point(*address) for address in sorted({addresses.address_of(schema, Key(*p)) for p in pairs})]
+        return [Span.point(*address) for address in sorted({addresses.address_of(schema, Key(*p)) for p in pairs})]
     if wanted.hash_key is not None:
         addresses.check_key_parts(schema, Key(hash="any"))
-        return [Span(wanted.hash_key) if schema.partitioned else reads.point("", keys.plain_position(wanted.hash_key))]
+        return [Span(wanted.hash_key) if schema.partitioned else Span.point("", keys.plain_position(wanted.hash_key))]
 
     hash = getattr(given[0], "hash", None)
     addresses.check_key_parts(schema, Key(hash, "any"))
     if not schema.partitioned:
         hash = ""
     if wanted.range_key is not None:
-        return [reads.point(hash, addresses.range_position(schema, wanted.range_key))]
+        return [Span.point(hash, addresses.range_position(schema, wanted.range_key))]
     if ends := wanted.range_range or wanted.hash_range_range:
         return [Span(hash, addresses.bound_position(schema, ends.start), addresses.bound_position(schema, ends.end))]
     prefix = wanted.hash_range_prefix.prefix if wanted.hash_range_prefix else given[0]
@@ -160,31 +158,31 @@ def list_keys(view: View, request: wire.ListKeys) -> wire.Listed:
         cursor = msgspec.json.decode(base64.b16decode(request.cursor), type=Key) if request.cursor else None
     except ValueError:
         raise Invalid("That cursor did not come from this node.", "Pass next_cursor back unchanged.") from None
-    with view.store.reading() as session:
-        schema = catalog.resolve(session, request.schema)
+    with view.store.reading() as tx:
+        schema = tx.schema(request.schema)
         after = addresses.cursor_address(schema, cursor) if cursor else None
-        rows, has_more = _page(session, schema, [Span()], view.guard.now_us(), after, limit)
+        rows, has_more = _page(tx, schema, [Span()], view.guard.now_us(), after, limit)
     found = [schema.key(row.hash, row.key_text) for row in rows]
     following = base64.b16encode(msgspec.json.encode(found[-1])).decode() if has_more else None
     return wire.Listed(wire.KeyPage(found, has_more, following))
 
 
 def export(view: View, request: wire.Export) -> wire.Exported:
-    with view.store.reading() as session:
-        schema, now_us = catalog.resolve(session, request.schema), view.guard.now_us()
+    with view.store.reading() as tx:
+        schema, now_us = tx.schema(request.schema), view.guard.now_us()
         after = addresses.cursor_address(schema, request.cursor) if request.cursor else None
         rows, has_more = _page(
-            session, schema, [Span()], now_us, after, _EXPORT_ROWS, include_expired=request.include_expired
+            tx, schema, [Span()], now_us, after, _EXPORT_ROWS, include_expired=request.include_expired
         )
-        hidden = None if after or request.include_expired else reads.count(session, schema, Span(), now_us)[1]
-        exported = [_exported(session, schema, row) for row in rows]
-        extras = {} if after else {"chunk files": schema.has_chunks, "pins": pins.count(session, schema)}
+        hidden = None if after or request.include_expired else tx.count(schema, Span(), now_us)[1]
+        exported = [_exported(tx, schema, row) for row in rows]
+        extras = {} if after else {"chunk files": schema.has_chunks, "pins": tx.pin_count(schema)}
     following = exported[-1]["_key"] if has_more else None
     return wire.Exported(exported, hidden, following, [name for name, has in extras.items() if has])
 
 
-def _exported(session: Session, schema: Schema, row: Row) -> Fields:
-    fields = row.fields(session)
+def _exported(tx: Reading, schema: Schema, row: Row) -> Fields:
+    fields = tx.fields(row)
     fields["_key"] = schema.key(row.hash, row.key_text)
     fields["_written_at"] = format_time(row.written)
     # Only the row's own deadline: one that a policy implies would outlive a change to that policy.

@@ -6,8 +6,11 @@ from typing import Any
 from msgspec import Struct
 
 from node.errors import Invalid, close_names, command, quoted
-from node.store.catalog.schemas import Schema
-from node.store.rows.writes import PLAIN, RowOptions
+from node.store import (
+    PLAIN,
+    RowOptions,
+    Schema,
+)
 from node.values.units import MAX_DURATION_SECS, SECOND_US, parse_duration
 from node.wire.base import Fields
 from node.wire.schemas import EXPORT_FIELDS

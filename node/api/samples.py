@@ -13,17 +13,19 @@ from msgspec import Struct
 from node.api import addresses
 from node.api.row_checks import FieldChecker
 from node.api.schemas import users_schema
-from node.api.writing import Writing, check_batch_size
+from node.api.writing import Target, check_batch_size
 from node.errors import Invalid, NodeError, command, quoted
 from node.runtime import Node, View
-from node.store.catalog import chunk_index
-from node.store.catalog import schemas as catalog
-from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
-from node.store.rows import keys, reads
-from node.store.rows.orderings import BY_KEY
-from node.store.rows.reads import Address, Span
-from node.store.rows.writes import RowOptions, check_depth
+from node.store import (
+    Address,
+    Row,
+    RowOptions,
+    Schema,
+    Span,
+    Writing,
+    check_depth,
+    keys,
+)
 from node.system import disk
 from node.upkeep import chunks
 from node.values import limits
@@ -70,17 +72,17 @@ def _partition(schema: Schema, hash: str | None) -> str:
 
 def put(node: Node, request: wire.PutChunks) -> wire.ChunksPut:
     check_batch_size(request.samples)
-    with node.store.reading() as session:
-        schema, now_us = users_schema(session, request.schema), node.guard.now_us()
+    with node.store.reading() as tx:
+        schema, now_us = users_schema(tx, request.schema), node.guard.now_us()
     hash = _partition(schema, request.hash)
     hours, rejections = _by_hour(schema, hash, request.samples)
     made = [_Chunk(hash, timed) for timed in hours]
-    with node.store.reading() as session:
-        schema = catalog.reload(session, schema)
-        fresh = [chunk for chunk in made if not _is_stored(reads.find(session, schema, chunk.address, now_us))]
+    with node.store.reading() as tx:
+        schema = tx.reload(schema)
+        fresh = [chunk for chunk in made if not _is_stored(tx.find(schema, chunk.address, now_us))]
 
-    def work(session: Session) -> wire.ChunksPut:
-        target = Writing(session, schema.label, now_us)
+    def work(tx: Writing) -> wire.ChunksPut:
+        target = Target(tx, schema.label, now_us)
         first_us = node.guard.reserve_write_times(len(fresh))
         report = wire.ChunksPut(rejections=rejections)
         for written_us, chunk in enumerate(fresh, start=first_us):
@@ -90,12 +92,9 @@ def put(node: Node, request: wire.PutChunks) -> wire.ChunksPut:
                 manifest = _manifest(schema, chunk)
                 own = RowOptions(chunk=chunk.file.name, chunk_bytes=chunk.file.bytes)
                 report.already_expired += target.rows.put(chunk.address, manifest, written_us, None, own)
-                target.announce(chunk.address, manifest)
-                chunk_index.attach(session, chunk.file.name)
                 report.chunks += 1
                 report.samples += chunk.count
                 report.bytes += chunk.file.bytes
-        target.rows.flush()
         report.unchanged = len(made) - report.chunks
         return report
 
@@ -107,7 +106,7 @@ def put(node: Node, request: wire.PutChunks) -> wire.ChunksPut:
         return node.store.write(work, grows=True)
 
 
-def _is_stored(row: reads.Row | None) -> bool:
+def _is_stored(row: Row | None) -> bool:
     """An expired manifest is about to be erased, and one that was exported and imported again has no file."""
     return row is not None and row.chunk is not None and not row.expired
 
@@ -141,18 +140,17 @@ def _manifest(schema: Schema, chunk: _Chunk) -> Fields:
 
 
 def list_chunks(view: View, request: wire.ListChunks) -> wire.ChunksListed:
-    with view.store.reading() as session:
-        schema, now_us = catalog.resolve(session, request.schema), view.guard.now_us()
+    with view.store.reading() as tx:
+        schema, now_us = tx.schema(request.schema), view.guard.now_us()
         hash = _partition(schema, request.hash)
         since_us, until_us = addresses.time_range_us(request.since, request.until, now_us)
         # A chunk is keyed by its last sample, which is in the same clock hour as its first.
         span = Span(hash, (since_us, b""), (-(-until_us // HOUR_US) * HOUR_US, b""))
         after = addresses.cursor_address(schema, Key(hash, request.cursor)) if request.cursor else None
-        with closing(reads.scan(session, schema, span, now_us, after=after)) as rows:
+        with closing(tx.scan(schema, span, now_us, after=after)) as rows:
             manifests = list(islice((row for row in rows if row.chunk), limits.PAGE_ROWS))
         found = [
-            wire.ChunkRef(row.key_text, row.at // HOUR_US, parse_time_us(row.fields(session)["first"]))
-            for row in manifests
+            wire.ChunkRef(row.key_text, row.at // HOUR_US, parse_time_us(tx.fields(row)["first"])) for row in manifests
         ]
     following = found[-1].range if len(found) == limits.PAGE_ROWS else None
     return wire.ChunksListed(found, format_time(since_us), format_time(until_us), following)
@@ -161,18 +159,16 @@ def list_chunks(view: View, request: wire.ListChunks) -> wire.ChunksListed:
 def read_chunk(view: View, request: wire.ReadChunk) -> wire.ChunkSamples:
     import zstandard
 
-    with view.store.reading() as session:
-        schema, now_us = catalog.resolve(session, request.schema), view.guard.now_us()
+    with view.store.reading() as tx:
+        schema, now_us = tx.schema(request.schema), view.guard.now_us()
         address = (_partition(schema, request.hash), schema.position(request.range))
-        row = reads.find(session, schema, address, now_us)
-        file = chunk_index.find(session, row.chunk) if row and row.chunk and not row.expired else None
+        row = tx.find(schema, address, now_us)
+        file = tx.chunk_file(row.chunk) if row and row.chunk and not row.expired else None
     if row is None or file is None or (packed := chunks.read(view, file)) is None:
         return wire.ChunkSamples([], [])
     content = msgspec.json.decode(zstandard.decompress(packed), type=_Content)
     since_us, until_us = addresses.time_range_us(request.since, request.until, now_us)
-    if schema.rules.spec.ordering is BY_KEY and not row.pinned_in(schema):
-        cls, _ = schema.rules.spec.class_and_cap(row.hash)
-        cutoffs = [b.below for b in schema.rules.bounds(now_us) if b.ordering is BY_KEY and b.cls == cls]
-        since_us = max([since_us, *cutoffs])
+    if not row.pinned_in(schema):
+        since_us = max(since_us, schema.rules.key_cutoff_us(row.hash, now_us))
     start, end = (bisect_left(content.times_us, at_us) for at_us in (since_us, until_us))
     return wire.ChunkSamples(content.times_us[start:end], content.samples[start:end])

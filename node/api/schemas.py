@@ -1,26 +1,29 @@
 """Declaring and listing schemas."""
 
 import unicodedata
+from collections.abc import Mapping
 from typing import Any
 
-from msgspec import structs
+from msgspec import convert, structs, to_builtins
 
 from node.errors import Conflict, Invalid, TooLarge, command, quoted
 from node.retention import policy
 from node.runtime import Node, View
-from node.store.catalog import schemas as catalog
-from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
-from node.store.expiry import summary
+from node.store import (
+    Reading,
+    Schema,
+    SchemaRecord,
+    Writing,
+)
 from node.values import limits
 from node.values.times import format_second
 from node.wire import schemas as wire
-from node.wire.schemas import EXPORT_FIELDS, HEALTH_SCHEMA, FieldType, SchemaInfo
+from node.wire.schemas import EXPORT_FIELDS, HEALTH_SCHEMA, SchemaInfo
 
 
-def users_schema(session: Session, name: str) -> Schema:
+def users_schema(tx: Reading, name: str) -> Schema:
     """For a change that the node's own series does not take."""
-    schema = catalog.resolve(session, name)
+    schema = tx.schema(name)
     if schema.info.system:
         raise Conflict(
             f"{schema.label} is written by the node alone.",
@@ -31,22 +34,23 @@ def users_schema(session: Session, name: str) -> Schema:
 
 
 def declare(node: Node, request: wire.Declare) -> wire.Declared:
-    wanted = wire.describe(request.app_id or None, request.schema, format_second(node.guard.now_us()))
-    _check_definition(wanted, request.schema)
+    described = wire.describe(request.app_id or None, request.schema, format_second(node.guard.now_us()))
+    _check_definition(described, request.schema)
+    wanted = SchemaRecord.like(described)
 
-    def work(session: Session) -> wire.Declared:
+    def work(tx: Writing) -> wire.Declared:
         resolution: Any = "register"
-        if schema := catalog.declared_as(session, wanted.owner_app_id, wanted.descriptive_name):
+        if schema := tx.declared_as(wanted.owner_app_id, wanted.descriptive_name):
             _require_same_key(schema, wanted)
             before = schema.info.identity_hash
-            schema = _expand(session, schema, wanted.fields, wanted.field_types)
-            catalog.add_names(session, schema.id, [wanted.identity_hash], exact=True)
+            schema = _expand(tx, schema, wanted.fields, wanted.field_types)
+            tx.add_identity(schema, wanted.identity_hash)
             resolution = "reuse" if schema.info.identity_hash == before else "expand"
         else:
-            schema = catalog.create(session, _with_free_label(session, wanted), request.schema.name)
+            schema = tx.create_schema(_with_free_label(tx, wanted), request.schema.name)
         if request.retention:
-            policy.check(session, schema, policy.merged(schema, None, request.retention))
-            catalog.propose(session, schema, request.retention)
+            policy.check(tx, schema, policy.merged(schema, None, request.retention))
+            tx.propose(schema, request.retention)
         identity = schema.info.identity_hash
         return wire.Declared(wanted.owner_app_id, schema.label, identity, identity, resolution)
 
@@ -86,16 +90,16 @@ def _check_fields(fields: list[str]) -> None:
             raise Invalid(f"The field name {field} is kept for export and import.", "Choose another.")
 
 
-def _with_free_label(session: Session, info: SchemaInfo) -> SchemaInfo:
+def _with_free_label(tx: Reading, info: SchemaRecord) -> SchemaRecord:
     """Two schemas of one app may share a name and differ in their descriptive names."""
     prefix = f"{info.owner_app_id}/" if info.owner_app_id else ""
     for label in (info.label, prefix + info.descriptive_name):
-        if not catalog.label_taken(session, label):
+        if not tx.label_taken(label):
             return structs.replace(info, label=label)
     raise Conflict(f"Another schema is named {quoted(info.label)}.", "Choose another name.", code="name_taken")
 
 
-def _require_same_key(schema: Schema, wanted: SchemaInfo) -> None:
+def _require_same_key(schema: Schema, wanted: SchemaRecord) -> None:
     info = schema.info
     if info.key != wanted.key or (wanted.time_series and not info.time_series):
         raise Conflict(
@@ -105,43 +109,47 @@ def _require_same_key(schema: Schema, wanted: SchemaInfo) -> None:
         )
 
 
-def _expand(session: Session, schema: Schema, fields: list[str], types: dict[str, FieldType]) -> Schema:
+def _expand(tx: Writing, schema: Schema, fields: list[str], types: Mapping[str, str]) -> Schema:
     old = schema.info
     fields = list(dict.fromkeys([*old.fields, *fields]))
     _check_fields(fields)
-    identity = wire.identity_hash(old.owner_app_id, old.descriptive_name, fields, old.key)
-    new = structs.replace(
-        old, name=identity, identity_hash=identity, fields=fields, field_types=old.field_types | types
+    identity = wire.identity_hash(
+        old.owner_app_id, old.descriptive_name, fields, wire.KeyFields(*structs.astuple(old.key))
     )
+    new = structs.replace(old, identity_hash=identity, fields=fields, field_types={**old.field_types, **types})
     if new == old:
         return schema
-    catalog.add_names(session, schema.id, [identity], exact=True)
-    return catalog.update(session, schema, info=new)
+    tx.add_identity(schema, identity)
+    return tx.update_schema(schema, info=new)
 
 
 def add_field(node: Node, request: wire.AddField) -> wire.SchemaReply:
-    def work(session: Session) -> wire.SchemaReply:
+    def work(tx: Writing) -> wire.SchemaReply:
         types = {request.field: request.type} if request.type else {}
-        return _shown(session, _expand(session, users_schema(session, request.schema), [request.field], types))
+        return _shown(tx, _expand(tx, users_schema(tx, request.schema), [request.field], types))
 
     return node.store.write(work)
 
 
-def _shown(session: Session, schema: Schema) -> wire.SchemaReply:
-    return wire.SchemaReply(structs.replace(schema.info, rows=summary.stored_rows(session, schema)))
+def _info(schema: Schema, rows: int) -> SchemaInfo:
+    return convert({**to_builtins(schema.info), "name": schema.info.identity_hash, "rows": rows}, SchemaInfo)
+
+
+def _shown(tx: Reading, schema: Schema) -> wire.SchemaReply:
+    return wire.SchemaReply(_info(schema, tx.stored_rows(schema)))
 
 
 def show(view: View, request: wire.SchemaRef) -> wire.SchemaReply:
-    with view.store.reading() as session:
-        return _shown(session, catalog.resolve(session, request.schema))
+    with view.store.reading() as tx:
+        return _shown(tx, tx.schema(request.schema))
 
 
 def list_all(view: View, request: wire.ListSchemas) -> wire.Schemas:
-    with view.store.reading() as session:
-        rows = summary.rows_by_schema(session)
+    with view.store.reading() as tx:
+        rows = tx.rows_by_schema()
         schemas = [
-            structs.replace(schema.info, rows=rows.get(schema.id, 0))
-            for schema in catalog.everything(session)
+            _info(schema, rows.get(schema.id, 0))
+            for schema in tx.all_schemas()
             if request.system or not schema.info.system
         ]
     return wire.Schemas(len(schemas), schemas)

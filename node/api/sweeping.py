@@ -3,13 +3,9 @@
 from node import activity
 from node.errors import Conflict
 from node.retention import cadence, confirmation, policy
-from node.retention.clock_guard import Reading
+from node.retention.clock_guard import ClockReading
 from node.runtime import Node
-from node.store.catalog import audit
-from node.store.catalog import schemas as catalog
-from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
-from node.store.expiry.preview import Scenario
+from node.store import Scenario, Schema, Writing
 from node.system.environment import KILL_SWITCH
 from node.upkeep.self_check import SelfCheck
 from node.values.times import format_time
@@ -17,9 +13,9 @@ from node.wire import retention as wire
 
 
 def sweep(node: Node, request: wire.Sweep) -> wire.Swept:
-    with node.store.reading() as session:
+    with node.store.reading() as tx:
         named = request.schema
-        schemas = catalog.expiring(session) if named is None else [catalog.resolve(session, named)]
+        schemas = tx.expiring_schemas() if named is None else [tx.schema(named)]
     accepted = request.accept_clock and _accept_clock(node, request)
     if request.dry_run:
         outcomes = _rehearse(node, schemas, accepting_clock=accepted)
@@ -46,11 +42,11 @@ def sweep(node: Node, request: wire.Sweep) -> wire.Swept:
 def _rehearse(node: Node, schemas: list[Schema], *, accepting_clock: bool) -> dict[str, wire.SweptSchema]:
     outcomes = {}
     now_us = node.guard.clock.wall_us() if accepting_clock else node.guard.now_us()
-    with node.store.reading() as session, activity.track("Counting rows"):
-        for schema in (catalog.reload(session, each) for each in schemas):
-            block = cadence.blocked(node.state, cadence.node_paused(session), schema)
+    with node.store.reading() as tx, activity.track("Counting rows"):
+        for schema in (tx.reload(each) for each in schemas):
+            block = cadence.blocked(node.state, cadence.node_paused(tx), schema)
             outcomes[schema.label] = wire.SweptSchema(
-                confirmation.overdue(session, schema, now_us, past_grace=True).rows_taken,
+                tx.overdue(schema, now_us, past_grace=True).rows_taken,
                 skipped=block.sentence if block else None,
                 error=policy.unreadable(schema).message if schema.policy_error else None,
             )
@@ -64,20 +60,20 @@ def _accept_clock(node: Node, given: wire.Confirmation) -> bool:
         if not reading.step_us:
             return False
         new_us = reading.trusted_us + reading.step_us
-        with node.store.reading() as session, activity.track("Counting rows"):
-            schemas = [schema for schema in catalog.expiring(session) if not schema.info.system]
+        with node.store.reading() as tx, activity.track("Counting rows"):
+            schemas = [schema for schema in tx.expiring_schemas() if not schema.info.system]
             impacts = {
-                each.label: confirmation.impact(
-                    session, each, Scenario(each.rules, old_us), Scenario(each.rules, new_us)
+                each.label: confirmation.shown(
+                    tx.impact(each, Scenario(each.rules, old_us), Scenario(each.rules, new_us))
                 )
                 for each in schemas
             }
         confirmation.require(given, impacts)
 
-        def work(session: Session) -> None:
+        def work(tx: Writing) -> None:
             times = ({"time": format_time(us)} for us in (reading.trusted_us, new_us))
-            audit.record_change(session, new_us, None, "accept-clock", *times)
-            session.save_setting("clock", Reading(new_us))
+            tx.record_change(new_us, None, "accept-clock", *times)
+            tx.save_setting("clock", ClockReading(new_us))
 
         if not given.dry_run:
             node.store.write(work)

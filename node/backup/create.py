@@ -12,9 +12,10 @@ from node.backup.destinations import Destination
 from node.backup.manifest import CHUNKS, CONFIG, MANIFEST, STORE, Checksum, Manifest
 from node.errors import Conflict, NodeError
 from node.runtime import Node
-from node.store.catalog import chunk_index
-from node.store.engine import migrations, snapshots
-from node.store.expiry import summary
+from node.store import (
+    current_format,
+    open_snapshot,
+)
 from node.system import disk
 from node.values.times import format_second
 from node.wire.status import LastBackup
@@ -25,8 +26,6 @@ def _sweep_held_off(node: Node) -> Iterator[None]:
     """The gate is in memory only, so it dies with its process."""
     node.state.backup_running = True
     try:
-        with node.store.lock:  # a batch that was already under way ends first
-            pass
         yield
     finally:
         node.state.backup_running = False
@@ -36,12 +35,12 @@ def create(node: Node, destination: Destination, address: str, keep: int | None)
     """Returns the new backup and the ids of those removed."""
     with node.maintenance():
         scratch, now_us = node.home.scratch, node.guard.now_us()
-        with node.store.reading() as session:
-            previous = session.setting("last_backup", LastBackup)
+        with node.store.reading() as tx:
+            previous = tx.setting("last_backup", LastBackup)
         id = manifests.new_id(now_us, node.user_hash, previous.id if previous else None)
         try:
             with _sweep_held_off(node):
-                node.store.write(node.save_in)
+                node.store.write(node.save_in)  # which also waits for a slice of the sweep that is under way
                 manifest = _copy(node, destination, id, now_us)
                 path = destination.staging(id, MANIFEST, scratch / MANIFEST)
                 disk.write_private(path, msgspec.json.format(msgspec.json.encode(manifest)))
@@ -52,20 +51,20 @@ def create(node: Node, destination: Destination, address: str, keep: int | None)
             raise
         removed = _thin_out(destination, manifest, keep, scratch) if keep else []
         last = LastBackup(id, manifest.created_at, address)
-        node.store.write(lambda session: session.save_setting("last_backup", last))
+        node.store.write(lambda tx: tx.save_setting("last_backup", last))
         node.log.info("backup %s written to %r; %d removed", id, address, len(removed))
         return manifest, removed
 
 
 def _copy(node: Node, destination: Destination, id: str, now_us: int) -> Manifest:
     snapshot = destination.staging(id, STORE, node.home.scratch / STORE)
-    with node.store.reading() as session:
-        live_bytes, _ = node.store.page_bytes(session)
+    with node.store.reading() as tx:
+        live_bytes, _ = tx.page_bytes()
     with activity.track("Cutting a snapshot", live_bytes) as progress:
-        snapshots.cut(node.store, snapshot, lambda size: setattr(progress, "done", size))
-    with snapshots.opened(snapshot) as session:
-        rows = sum(summary.users_rows(session).values())
-        chunk_files = chunk_index.attached(session)
+        node.store.snapshot(snapshot, lambda size: setattr(progress, "done", size))
+    with open_snapshot(snapshot) as tx:
+        rows = sum(tx.users_rows().values())
+        chunk_files = tx.attached_chunks()
 
     sources = {STORE: snapshot} | {CHUNKS + file.name: node.home.chunks / file.name for file in chunk_files}
     if node.home.config.exists():
@@ -80,7 +79,7 @@ def _copy(node: Node, destination: Destination, id: str, now_us: int) -> Manifes
                 raise Conflict(f"{path} is damaged, so no backup was taken.", "lastdb verify", code="damaged_chunk")
             destination.put(id, name, path)
             progress.done += 1
-    return Manifest(migrations.current_format(), id, format_second(now_us), node.user_hash, rows, files)
+    return Manifest(current_format(), id, format_second(now_us), node.user_hash, rows, files)
 
 
 def _thin_out(destination: Destination, new: Manifest, keep: int, scratch: Path) -> list[str]:

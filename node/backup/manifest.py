@@ -12,8 +12,9 @@ from msgspec import Meta, Struct
 from node import activity
 from node.backup.destinations import Destination
 from node.errors import NotFound, quoted
-from node.store import integrity
-from node.store.engine import snapshots
+from node.store import (
+    open_snapshot,
+)
 from node.values.times import parse_time_us, to_datetime
 from node.wire.disk import BackupInfo
 
@@ -98,8 +99,8 @@ def checked_files(
         elif Checksum.of(path) != checksum:
             yield name, path, [f"{name} does not match its checksum"]
         elif name == STORE:
-            with snapshots.opened(path) as session:
-                problems = integrity.file_problems(session)
+            with open_snapshot(path) as tx:
+                problems = tx.file_problems()
             yield name, path, problems
         else:
             yield name, path, []

@@ -7,13 +7,12 @@ from node.backup import manifest as manifests
 from node.backup.destinations import Destination
 from node.backup.manifest import CHUNKS, CONFIG, STORE, Manifest
 from node.errors import Conflict, NodeError
-from node.retention import confirmation
 from node.runtime import Node
-from node.store.catalog import audit
-from node.store.catalog import schemas as catalog
-from node.store.catalog.chunk_index import ChunkFile
-from node.store.engine import migrations, snapshots
-from node.store.expiry import summary
+from node.store import (
+    ChunkFile,
+    current_format,
+    open_snapshot,
+)
 from node.system import disk
 from node.upkeep import chunks
 from node.wire.disk import Restored
@@ -26,7 +25,7 @@ def restore(node: Node, destination: Destination, address: str, id: str | None) 
         _require_empty(node)
         scratch = node.home.scratch
         manifest, *others = manifests.choose(destination, address, id, scratch)
-        if manifest.format > migrations.current_format():
+        if manifest.format > current_format():
             raise Conflict(f"The backup {manifest.id} is from a newer lastdb.", "Upgrade lastdb.", code="newer_format")
         while chunks.collect_step(node):
             pass
@@ -38,24 +37,21 @@ def restore(node: Node, destination: Destination, address: str, id: str | None) 
         with chunks.arriving(node, chunk_files):
             _download(node, destination, manifest)
             _pause(scratch / STORE, manifest, address, node.guard.now_us())
-            with node.sweeper.between_passes(), node.store.lock:
-                _require_empty(node)
-                node.store.replace_file(scratch / STORE)
-                node.followers.end()
-                node.load()
+            with node.sweeper.between_passes():
+                node.store.replace_with(scratch / STORE, lambda: _require_empty(node), node.load)
         notes = _restore_config(node, scratch / CONFIG) if CONFIG in manifest.files else []
     if any(other.home != manifest.home for other in others):
         notes.append(f"{address} also has backups of other homes. This is the newest, of home {manifest.home[:8]}.")
     node.log.info("restored backup %s; the node is paused", manifest.id)
-    with node.store.reading() as session:
-        schemas = [schema for schema in catalog.expiring(session) if not schema.info.system]
-        overdue = sum(confirmation.overdue(session, each, node.guard.now_us()).rows_taken for each in schemas)
+    with node.store.reading() as tx:
+        schemas = [schema for schema in tx.expiring_schemas() if not schema.info.system]
+        overdue = sum(tx.overdue(each, node.guard.now_us()).rows_taken for each in schemas)
     return Restored(manifest.info, overdue, notes)
 
 
 def _require_empty(node: Node) -> None:
-    with node.store.reading() as session:
-        filled = list(summary.users_rows(session))
+    with node.store.reading() as tx:
+        filled = list(tx.users_rows())
     if filled:
         raise Conflict(
             f"{node.home.path} has rows (in {', '.join(filled[:3])}), and a restore never overwrites rows.",
@@ -82,12 +78,12 @@ def _download(node: Node, destination: Destination, manifest: Manifest) -> None:
 
 
 def _pause(snapshot: Path, manifest: Manifest, address: str, now_us: int) -> None:
-    with snapshots.opened(snapshot, writable=True) as session:
-        session.save_setting("paused", True)
+    with open_snapshot(snapshot, writable=True) as tx:
+        tx.save_setting("paused", True)
         # The time since the backup is not a jump of the clock.
-        session.save_setting("clock", None)
-        session.save_setting("last_backup", LastBackup(manifest.id, manifest.created_at, address))
-        audit.record_change(session, now_us, None, "restore", None, {"backup": manifest.id, "paused": True})
+        tx.save_setting("clock", None)
+        tx.save_setting("last_backup", LastBackup(manifest.id, manifest.created_at, address))
+        tx.record_change(now_us, None, "restore", None, {"backup": manifest.id, "paused": True})
     disk.sync(snapshot)
 
 

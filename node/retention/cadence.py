@@ -5,8 +5,10 @@ from typing import NamedTuple
 from node.config import Config
 from node.errors import Invalid, command
 from node.retention.progress import Progress, SweepState
-from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
+from node.store import (
+    Reading,
+    Schema,
+)
 from node.system.environment import KILL_SWITCH
 from node.values.schedule import next_run_us
 from node.values.units import MINUTE_US, SECOND_US
@@ -30,8 +32,8 @@ PINNED = Block("paused", "pinned", "the whole schema is pinned")
 BACKUP = Block("waiting", "backup", "a backup is in progress")
 
 
-def node_paused(session: Session) -> bool:
-    return bool(session.setting("paused", bool))
+def node_paused(tx: Reading) -> bool:
+    return bool(tx.setting("paused", bool))
 
 
 def blocked(state: SweepState, paused_node: bool, schema: Schema | None) -> Block | None:

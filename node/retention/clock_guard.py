@@ -13,7 +13,7 @@ SMALL_STEP_US = 7 * DAY_US
 SMALL_STEP_WAIT_US = HOUR_US
 
 
-class Reading(Struct, frozen=True, gc=False):
+class ClockReading(Struct, frozen=True, gc=False):
     """`step_us` is how far the wall clock is from trusted time, or 0 while it is followed."""
 
     trusted_us: int
@@ -28,12 +28,12 @@ class ClockGuard:
         self.last_write_us = 0
         self.start_from(None)
 
-    def start_from(self, saved: Reading | None) -> None:
+    def start_from(self, saved: ClockReading | None) -> None:
         with self._lock:
             self._elapsed_us = self.clock.elapsed_us()
             self._reading = _at_start(self.clock.wall_us(), saved)
 
-    def read(self) -> Reading:
+    def read(self) -> ClockReading:
         with self._lock:
             wall_us, elapsed_us = self.clock.wall_us(), self.clock.elapsed_us()
             last = self._reading
@@ -44,7 +44,7 @@ class ClockGuard:
             )
             has_stood = abs(step_us) < SMALL_STEP_US and trusted_us - since_us >= SMALL_STEP_WAIT_US
             follow = abs(step_us) <= TOLERANCE_US or has_stood
-            self._reading = Reading(wall_us) if follow else Reading(trusted_us, step_us, since_us)
+            self._reading = ClockReading(wall_us) if follow else ClockReading(trusted_us, step_us, since_us)
             self._elapsed_us = elapsed_us
             return self._reading
 
@@ -66,13 +66,13 @@ class ClockGuard:
         return first_us
 
 
-def _at_start(wall_us: int, saved: Reading | None) -> Reading:
+def _at_start(wall_us: int, saved: ClockReading | None) -> ClockReading:
     if saved is None:
-        return Reading(wall_us)
+        return ClockReading(wall_us)
     gap_us = wall_us - saved.trusted_us
     plausible = -TOLERANCE_US <= gap_us <= LONGEST_DOWNTIME_US
     same_step = saved.step_us and -TOLERANCE_US <= gap_us - saved.step_us <= LONGEST_DOWNTIME_US
     # A restart does not make a doubted jump forward any more likely to be right.
     if same_step and (saved.step_us > 0 or not plausible):
-        return Reading(wall_us - saved.step_us, saved.step_us, saved.step_since_us)
-    return Reading(wall_us) if plausible else Reading(saved.trusted_us, gap_us, saved.trusted_us)
+        return ClockReading(wall_us - saved.step_us, saved.step_us, saved.step_since_us)
+    return ClockReading(wall_us) if plausible else ClockReading(saved.trusted_us, gap_us, saved.trusted_us)

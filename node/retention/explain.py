@@ -4,14 +4,12 @@ from typing import Literal
 
 from node.errors import quoted
 from node.retention.cadence import Block
-from node.store.catalog import pins
-from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
-from node.store.expiry import preview, summary
-from node.store.expiry.spec import LISTED
-from node.store.rows import keys
-from node.store.rows.orderings import BY_DEADLINE
-from node.store.rows.reads import Row, Span
+from node.store import (
+    Reading,
+    Row,
+    Schema,
+    keys,
+)
 from node.values.times import format_second, format_time
 from node.values.units import SECOND_US, duration_in_words, format_size
 from node.wire.retention import Explanation
@@ -19,50 +17,50 @@ from node.wire.retention import Explanation
 _AGE_SOURCES = {"key": "the time in its key", "written": "its last write"}
 
 
-def explain(session: Session, schema: Schema, row: Row, now_us: int, block: Block | None) -> Explanation:
+def explain(tx: Reading, schema: Schema, row: Row, now_us: int, block: Block | None) -> Explanation:
     key = schema.key(row.hash, row.key_text)
-    if held_by := pins.covering(session, schema, row.hash, row.key_text):
-        reasons = [f"Pinned since {pin.at}" + (f": {pin.reason}" if pin.reason else ".") for pin in held_by]
+    if held_by := tx.pins_covering(schema, row.hash, row.key_text):
+        reasons = [
+            f"Pinned since {format_second(pin.at_us)}" + (f": {pin.reason}" if pin.reason else ".") for pin in held_by
+        ]
         return Explanation(schema.label, key, "pinned", None, reasons)
 
     rules, spec = schema.rules, schema.rules.spec
     cls, _ = spec.class_and_cap(row.hash)
     stamp, deadline, doubt = spec.marks(
-        row.hash, row.at, keys.is_dated(row.rest), row.written, row.expires, row.fields(session)
+        row.hash, row.at, keys.is_dated(row.rest), row.written, row.expires, tx.fields(row)
     )
-    expiries = rules.expiries(cls, stamp, deadline)
+    age_end, deadline_end = ends = rules.expiries(cls, stamp, deadline)
+    last_us = min(filter(None, ends), default=0)
     reasons = [_coverage(schema, cls, doubt)]
-    if (age_end := expiries.get(spec.ordering)) and stamp:
-        owner = "Its partition's" if cls > LISTED else "The policy's"
+    if age_end and stamp:
+        owner = "Its partition's" if row.hash in rules.policy.hash_ttl_seconds else "The policy's"
         lifetime = duration_in_words(rules.lifetimes_us[cls] // SECOND_US)
         source = _AGE_SOURCES.get(spec.age_from, f"the field {quoted(spec.age_field)}")
         reasons.append(
             f"{owner} lifetime of {lifetime}, counted from {source} ({format_second(stamp)}), "
             f"ends at {format_second(age_end)}."
         )
-    if deadline and BY_DEADLINE in expiries:
+    if deadline and deadline_end:
         source = "Its own lifetime" if deadline == row.expires else f"The field {quoted(spec.expires_field)}"
         reasons.append(f"{source} ends it at {format_second(deadline)}.")
-    if not expiries:
+    if not last_us:
         reasons.append("No lifetime ends it.")
 
     state: Literal["live", "expired", "over_cap"] = "live"
     if row.expired:
         state = "expired"
         grace_us = rules.grace_us(cls)
-        erasable = f" from {format_second(min(expiries.values()) + grace_us)}, after the grace" if grace_us else ""
+        erasable = f" from {format_second(last_us + grace_us)}, after the grace" if grace_us else ""
         reasons.append(f"It has expired: reads leave it out, and the sweep erases it{erasable}.")
     elif caps := _caps(schema, row, cls, stamp, now_us):
-        if preview.over_cap(
-            session, schema, preview.Scenario(rules, now_us), Span(), only=(row.hash, (row.at, row.rest))
-        ):
+        if tx.is_over_cap(schema, (row.hash, (row.at, row.rest)), now_us):
             state = "over_cap"
         verdict = "It is beyond" if state == "over_cap" else "For now it is within"
         reasons.append(f"{verdict} the cap: {'; '.join(caps)}.")
     if block:
         reasons.append(f"Nothing is erased while {block.sentence}.")
-    last_us = min(expiries.values(), default=None)
-    expires_us = deadline if last_us == expiries.get(BY_DEADLINE) else last_us
+    expires_us = deadline if last_us == deadline_end else last_us
     return Explanation(
         schema.label, key, state, (expires_us and format_time(expires_us)) or None, [r for r in reasons if r]
     )
@@ -81,7 +79,7 @@ def _coverage(schema: Schema, cls: int, doubt: bool) -> str:
 def _caps(schema: Schema, row: Row, cls: int, stamp: int | None, now_us: int) -> list[str]:
     policy = schema.rules.policy
     caps = [f"the newest {row.last_n} rows written with last:"] if row.last_n else []
-    if cls in schema.rules.classes_in_scope and stamp is not None and stamp < summary.far_us(now_us):
+    if cls in schema.rules.classes_in_scope and stamp is not None and stamp < schema.rules.ahead_from_us(now_us):
         if policy.keep_last:
             caps.append(f"the newest {policy.keep_last} rows")
         if policy.max_bytes:

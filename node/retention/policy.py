@@ -3,11 +3,12 @@
 from msgspec import structs
 
 from node.errors import Conflict, Invalid, TooLarge, close_names, command, quoted
-from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
-from node.store.expiry import preview, summary
-from node.store.expiry.rules import Rules, natural_age
-from node.store.rows import shapes
+from node.store import (
+    Reading,
+    Rules,
+    Schema,
+    natural_age,
+)
 from node.values import limits
 from node.values.schedule import check_schedule
 from node.wire.policy import OPTION_NAMES, Settings
@@ -80,7 +81,7 @@ def _with_age(schema: Schema, policy: Settings) -> Settings:
     return policy
 
 
-def check(session: Session, schema: Schema, policy: Settings) -> None:
+def check(tx: Reading, schema: Schema, policy: Settings) -> None:
     """Against the schema's definition; `check_rows` is against its rows."""
     _check_partitions(schema, policy)
     if policy.age_from == "key" and not schema.is_series:
@@ -94,9 +95,9 @@ def check(session: Session, schema: Schema, policy: Settings) -> None:
         check_schedule(policy.schedule)
     old = schema.policy or Settings()
     if policy.age_field not in (None, old.age_field):
-        _check_field(session, schema, "--age-from", policy.age_field or "")
+        _check_field(tx, schema, "--age-from", policy.age_field or "")
     if policy.expires_field not in (None, old.expires_field):
-        _check_field(session, schema, "--expires-field", policy.expires_field or "")
+        _check_field(tx, schema, "--expires-field", policy.expires_field or "")
 
 
 def _check_partitions(schema: Schema, policy: Settings) -> None:
@@ -124,12 +125,12 @@ def _check_partitions(schema: Schema, policy: Settings) -> None:
         )
 
 
-def _check_field(session: Session, schema: Schema, option: str, name: str) -> None:
+def _check_field(tx: Reading, schema: Schema, option: str, name: str) -> None:
     info = schema.info
     known = set(info.fields)
     if info.any_fields and name not in known and name:
-        seen = shapes.known_fields(session, schema.id)
-        known |= seen if seen and summary.stored_rows(session, schema) else {name}
+        seen = tx.known_fields(schema.id)
+        known |= seen if seen and tx.stored_rows(schema) else {name}
     if name not in known:
         close = close_names(name, known)
         raise Invalid(
@@ -141,11 +142,11 @@ def _check_field(session: Session, schema: Schema, option: str, name: str) -> No
         raise Invalid(f"{option} needs a time, and {quoted(name)} is a bool.", "Name a field that holds times.")
 
 
-def check_rows(session: Session, schema: Schema, rules: Rules) -> None:
+def check_rows(tx: Reading, schema: Schema, rules: Rules) -> None:
     """Undated keys written under a policy are kept, and must not stand in the way of changing it."""
     if rules.policy.age_from != "key" or (schema.policy and schema.policy.age_from == "key"):
         return
-    count, example = preview.undated_keys(session, schema, rules)
+    count, example = tx.undated_keys(schema, rules)
     if count:
         raise Conflict(
             f"{schema.label} cannot be aged by key: {count} of its range keys, such as {quoted(example)}, "

@@ -8,8 +8,10 @@ import msgspec
 from msgspec import Struct, structs
 
 from node.retention.throttle import TokenBucket
-from node.store.catalog import saved_counters
-from node.store.engine.session import Session
+from node.store import (
+    Reading,
+    Writing,
+)
 
 _RECENT_HOLDS = 2000
 
@@ -64,18 +66,18 @@ class SweepState:
         self.changing: list[frozenset[int]] = []
         self.wakings = 0
 
-    def load(self, session: Session) -> None:
-        self.counters = session.setting("counters", NodeCounters) or NodeCounters()
+    def load(self, tx: Reading) -> None:
+        self.counters = tx.setting("counters", NodeCounters) or NodeCounters()
         self.schemas.clear()
-        for schema_id, saved in saved_counters.load(session).items():
+        for schema_id, saved in tx.sweep_counters().items():
             progress = self.schemas[schema_id]
             progress.counters = msgspec.json.decode(saved, type=SchemaCounters)
             progress.saved = structs.replace(progress.counters)
 
-    def save(self, session: Session) -> None:
-        session.save_setting("counters", self.counters)
+    def save(self, tx: Writing) -> None:
+        tx.save_setting("counters", self.counters)
         changed = {id: each for id, each in list(self.schemas.items()) if each.counters != each.saved}
-        saved_counters.save(session, {id: each.counters for id, each in changed.items()})
+        tx.save_sweep_counters({id: each.counters for id, each in changed.items()})
         for each in changed.values():
             each.saved = structs.replace(each.counters)
 

@@ -1,42 +1,37 @@
 """The standing of each policy, from counters and bounded seeks, so that it costs the same at any size."""
 
-from contextlib import closing
-from itertools import islice
-
+from node import store
 from node.config import Config
 from node.retention import cadence
 from node.retention.clock_guard import ClockGuard
 from node.retention.progress import SweepState
-from node.store.catalog import audit, pins
-from node.store.catalog import schemas as catalog
-from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
-from node.store.expiry import selection, summary
-from node.store.rows.orderings import BY_RECENCY
+from node.store import (
+    Reading,
+    Schema,
+)
 from node.values import limits
 from node.values.times import format_second
 from node.values.units import SECOND_US
 from node.wire.policy import Settings
-from node.wire.retention import PolicyView
+from node.wire.retention import Pin, PolicyView
 from node.wire.status import LocalRetention, PolicyStatus, State
 
 _PINS_SHOWN = 100
-_ENOUGH = limits.BACKLOG_ROWS + 1
 
 
 class Reporter:
-    def __init__(self, session: Session, state: SweepState, guard: ClockGuard, config: Config) -> None:
-        self._session = session
+    def __init__(self, tx: Reading, state: SweepState, guard: ClockGuard, config: Config) -> None:
+        self._tx = tx
         self._state = state
         self._config = config
         self._now_us = guard.now_us()
         self._clock_step_us = guard.read().step_us
-        self._paused = cadence.node_paused(session)
+        self._paused = cadence.node_paused(tx)
 
     def local_retention(self) -> LocalRetention:
-        session, state = self._session, self._state
-        totals = audit.totals(session)
-        schemas = catalog.expiring(session)
+        tx, state = self._tx, self._state
+        totals = tx.erased_totals()
+        schemas = tx.expiring_schemas()
         system = [schema for schema in schemas if schema.info.system]
         users = [schema for schema in schemas if not schema.info.system]
         policies, own = (
@@ -55,12 +50,12 @@ class Reporter:
             clock_step_secs=round(self._clock_step_us / SECOND_US) or None,
             policies=policies,
             system=own,
-            proposals={schema.label: schema.proposal for schema in catalog.proposing(session) if schema.proposal},
+            proposals={schema.label: schema.proposal for schema in tx.schemas_with_retention() if schema.proposal},
         )
 
     def view(self, schema: Schema, policy: Settings | None) -> PolicyView:
         """`policy` is the stored one, or one that is being tried out."""
-        session = self._session
+        tx = self._tx
         ttl_seconds = policy and policy.ttl_seconds
         named = sorted({*(policy.hash_partitions or ()), *policy.hash_ttl_seconds}) if policy else []
         return PolicyView(
@@ -70,35 +65,31 @@ class Reporter:
             pace=cadence.pace(policy, self._config) if policy else None,
             proposal=schema.proposal,
             paused=schema.paused,
-            pin_count=pins.count(session, schema),
-            pins=pins.first(session, schema, _PINS_SHOWN),
-            rows_undated=summary.undated_rows(session, schema),
-            rows_far_ahead=self._far_ahead(schema),
-            empty_partitions=[hash for hash in named if not summary.has_partition(session, schema, hash)],
+            pin_count=tx.pin_count(schema),
+            pins=list(map(shown_pin, tx.first_pins(schema, _PINS_SHOWN))),
+            rows_undated=tx.undated_rows(schema),
+            rows_far_ahead=tx.rows_ahead(schema, self._now_us, limits.BACKLOG_ROWS),
+            empty_partitions=[hash for hash in named if not tx.has_partition(schema, hash)],
             error=schema.policy_error,
         )
 
     def _status(self, schema: Schema, rows_reaped: int, batches: int) -> PolicyStatus:
-        session, now_us = self._session, self._now_us
+        tx, now_us = self._tx, self._now_us
         progress = self._state.schemas[schema.id]
         counters = progress.counters
         due_us = cadence.due_us(schema, progress, self._config, now_us)
-        backlog = lag_us = 0
-        if schema.ready:
-            lag_us = summary.lag_us(session, schema, now_us)
-            expired = summary.expired_total(session, schema, now_us, past_grace=True, limit=_ENOUGH) if lag_us else 0
-            if over_cap := self._over_cap(schema):
-                # When a row went over a cap is not recorded; it was after the last complete run.
-                since_us = max(counters.last_run_us, schema.policy_set_us or 0) or now_us
-                lag_us = max(lag_us, now_us - since_us)
-            backlog = expired + over_cap
+        waiting = tx.backlog(schema, now_us, limits.BACKLOG_ROWS + 1)
+        backlog, lag_us = waiting.expired + waiting.over_cap, waiting.lag_us
+        if waiting.over_cap:
+            # When a row went over a cap is not recorded, but it was after the last complete run.
+            lag_us = max(lag_us, now_us - (max(counters.last_run_us, schema.policy_set_us or 0) or now_us))
         state, reason = self._judge(schema, due_us, backlog)
         return PolicyStatus(
             state=state,
             reason=reason,
             ttl_seconds=schema.rules.policy.ttl_seconds,
             policy=schema.policy,
-            rows=summary.stored_rows(session, schema),
+            rows=tx.stored_rows(schema),
             backlog=min(backlog, limits.BACKLOG_ROWS),
             backlog_more=backlog > limits.BACKLOG_ROWS,
             lag_secs=lag_us // SECOND_US,
@@ -111,9 +102,9 @@ class Reporter:
             p99_hold_us=progress.p99_hold_us,
             next_run_secs=None if state in ("paused", "disabled") else max(-((now_us - due_us) // SECOND_US), 0),
             last_error=schema.policy_error or counters.last_error,
-            rows_undated=summary.undated_rows(session, schema),
-            rows_far_ahead=self._far_ahead(schema),
-            pins=pins.count(session, schema),
+            rows_undated=tx.undated_rows(schema),
+            rows_far_ahead=tx.rows_ahead(schema, self._now_us, limits.BACKLOG_ROWS),
+            pins=tx.pin_count(schema),
         )
 
     def _judge(self, schema: Schema, due_us: int, backlog: int) -> tuple[State, str | None]:
@@ -136,22 +127,6 @@ class Reporter:
             return "waiting", "clock"
         return ("waiting", "schedule") if pace.schedule and due_us > self._now_us else ("idle", None)
 
-    def _over_cap(self, schema: Schema) -> int:
-        session, policy = self._session, schema.rules.policy
-        if schema.rules.frozen:
-            return 0
-        rows = 0
-        for ordering in [schema.spec.ordering] * bool(policy.keep_last) + [BY_RECENCY] * schema.own_lifetimes:
-            with closing(selection.excesses(session, schema, ordering, self._now_us)) as claims:
-                for claim in islice(claims, _ENOUGH):
-                    if (rows := rows + max(claim.most, 0)) >= _ENOUGH:
-                        return rows
-        if policy.max_bytes and (excess := selection.excess_bytes(session, schema, self._now_us)) > 0:
-            ranked, size = (summary.class_total(session, schema, column) for column in ("ranked", "bytes"))
-            rows += -(-excess * ranked // size)  # as rows of the average size
-        return rows
 
-    def _far_ahead(self, schema: Schema) -> int:
-        if not (schema.ready and schema.rules.policy.uses_age):
-            return 0
-        return summary.far_ahead_total(self._session, schema, self._now_us, limit=limits.BACKLOG_ROWS)
+def shown_pin(pin: store.Pin) -> Pin:
+    return Pin(pin.key, pin.reason, format_second(pin.at_us))

@@ -10,13 +10,13 @@ from node.errors import DiskFull, NodeError, Stopping
 from node.retention import cadence, policy, reindexing, throttle
 from node.retention.clock_guard import ClockGuard
 from node.retention.progress import SweepState
-from node.store.catalog import audit
-from node.store.catalog import schemas as catalog
-from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
-from node.store.engine.writer import Store
-from node.store.expiry.selection import CapWalk, Selector
-from node.store.rows.erase import erase
+from node.store import (
+    SWEEP,
+    Schema,
+    Store,
+    SweepPlace,
+    Writing,
+)
 from node.values import limits
 from node.values.schedule import check_schedule
 from node.wire.retention import SweptSchema
@@ -32,7 +32,7 @@ class Job:
         self.outcome = SweptSchema()
         self.done = False
         self.asked_for = False
-        self.walk = CapWalk()
+        self.place = SweepPlace()
         self.batches = self.hold_us = 0
         self.erasing_share = 0.5
         # Set once the disk has filled: one batch of this many keys to a commit.
@@ -59,14 +59,13 @@ class Slicer:
         if any(job.schema.id in ids for ids in tuple(self._state.changing)):
             return _STAND_BACK_SECS
         try:
-            self._store.make_room()
-            wait_secs = self._with_lock(job, config)
+            wait_secs = self._run_slice(job, config)
         except Stopping:
             raise
         except Exception as error:
             if isinstance(error, DiskFull) and job.keys_on_full_disk != 1:
                 job.keys_on_full_disk = (job.keys_on_full_disk or limits.ERASE_BATCH_KEYS) // 4
-                job.walk = CapWalk()
+                job.place = SweepPlace()
             else:
                 self._fail(job, error)
             return 0.0
@@ -74,31 +73,30 @@ class Slicer:
             sleep(rest_secs)
         return wait_secs
 
-    def _with_lock(self, job: Job, config: Config) -> float:
+    def _run_slice(self, job: Job, config: Config) -> float:
         asked_at = perf_counter()
-        with self._store.lock:
+        # The policy, the time and the batches are all read inside the transaction that erases.
+        with self._store.writing() as tx:
             self._throttle.begin_slice(asked_at, job.erasing_share)
-            # The policy, the time and the batches are all read inside the transaction that erases.
-            with self._store.transaction() as session:
-                schema, now_us = catalog.get(session, job.schema.id), self._guard.now_us()
-                block = cadence.blocked(self._state, cadence.node_paused(session), schema)
-                if schema is None or block:
-                    job.outcome.skipped, job.done = block.sentence if block else None, True
-                    return 0.0
-                schedule = cadence.pace(schema.policy, config).schedule
-                if schedule not in (None, cadence.pace(job.schema.policy, config).schedule) and not job.asked_for:
-                    job.done = True  # it has just been told to wait for another time
-                    return 0.0
-                if policy.stored_policy(schema) and schedule is not None:
-                    check_schedule(schedule)
-                sliced = self._slice(session, schema, job, config, now_us) if schema.ready else None
-            if sliced is None:
-                reindexing.finish(self._store, schema.id, now_us)
+            schema, now_us = tx.schema_by_id(job.schema.id), self._guard.now_us()
+            block = cadence.blocked(self._state, cadence.node_paused(tx), schema)
+            if schema is None or block:
+                job.outcome.skipped, job.done = block.sentence if block else None, True
                 return 0.0
-            self._record(job, sliced, now_us)
-            return sliced.wait_secs
+            schedule = cadence.pace(schema.policy, config).schedule
+            if schedule not in (None, cadence.pace(job.schema.policy, config).schedule) and not job.asked_for:
+                job.done = True  # it has just been told to wait for another time
+                return 0.0
+            if policy.stored_policy(schema) and schedule is not None:
+                check_schedule(schedule)
+            sliced = self._slice(tx, schema, job, config, now_us) if schema.ready else None
+        if sliced is None:
+            reindexing.finish(self._store, schema, now_us)
+            return 0.0
+        self._record(job, sliced, now_us)
+        return sliced.wait_secs
 
-    def _slice(self, session: Session, schema: Schema, job: Job, config: Config, now_us: int) -> _Slice:
+    def _slice(self, tx: Writing, schema: Schema, job: Job, config: Config, now_us: int) -> _Slice:
         state, pace = self._state, cadence.pace(schema.policy, config)
         keys = min(limit for limit in (pace.batch_size, pace.delete_rate, job.keys_on_full_disk) if limit)
         most_rows = keys if job.keys_on_full_disk else float("inf")
@@ -108,12 +106,12 @@ class Slicer:
                 return _Slice(wait_secs=wait_secs)
             most_rows = min(most_rows, bucket.rows)
         rows = batches = 0
-        with closing(Selector(session, schema, now_us, keys).batches(job.walk)) as chosen:
+        with closing(tx.due_batches(schema, now_us, keys, job.place)) as chosen:
             for reason, batch in chosen:
                 if state.backup_running:
                     return _Slice(rows, batches)
                 if batch:
-                    rows += erase(session, schema, batch, audit.SWEEP, reason, now_us)
+                    rows += tx.erase(schema, batch, SWEEP, reason, now_us)
                     batches += 1
                 if rows + keys > most_rows or self._throttle.should_stop():
                     return _Slice(rows, batches)

@@ -11,11 +11,12 @@ from node.retention import cadence
 from node.retention.clock_guard import ClockGuard
 from node.retention.progress import SweepState
 from node.retention.slices import Job, Slicer
-from node.store.catalog import schemas as catalog
-from node.store.catalog.schemas import Schema
-from node.store.engine.fair_lock import FairLock
-from node.store.engine.writer import Store
-from node.store.expiry.selection import CapWalk
+from node.store import (
+    Schema,
+    Store,
+    SweepPlace,
+)
+from node.system.fair_lock import FairLock
 from node.values.units import SECOND_US
 from node.wire.retention import SweptSchema
 
@@ -57,7 +58,7 @@ class Sweeper:
         with self._round_lock:
             jobs = [self._admit(schema) for schema in schemas]
             for job in jobs:
-                job.walk, job.asked_for = CapWalk(), True
+                job.place, job.asked_for = SweepPlace(), True
         with activity.track("Erasing rows") as progress:
             while not all(job.done for job in jobs):
                 with self._round_lock:
@@ -79,8 +80,8 @@ class Sweeper:
         if wakings == state.wakings and 0 <= now_us - looked_us < _LOOK_FOR_DUE_US:
             return
         self._looked = (state.wakings, now_us)
-        with self._store.reading() as session:
-            schemas, paused = catalog.expiring(session), cadence.node_paused(session)
+        with self._store.reading() as tx:
+            schemas, paused = tx.expiring_schemas(), cadence.node_paused(tx)
         held_by_backup = False
         for schema in schemas:
             if cadence.due_us(schema, state.schemas[schema.id], self.config, now_us) <= now_us:

@@ -2,7 +2,9 @@
 
 from time import perf_counter
 
-from node.store.engine.writer import Store
+from node.store import (
+    Store,
+)
 from node.values.units import SECOND_US
 
 # How long to hold the write lock, commit included: alone, and while others write.
@@ -37,7 +39,7 @@ class Throttle:
 
     def should_stop(self) -> bool:
         self._stopped = now = perf_counter()
-        return now >= self._claimed_until and (now >= self._slice_end or bool(self._store.lock.waiting))
+        return now >= self._claimed_until and (now >= self._slice_end or self._store.others_wait)
 
     def end_slice(self) -> tuple[int, float]:
         """The hold in microseconds, and the share of it that went on erasing rather than committing."""

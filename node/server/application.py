@@ -15,7 +15,6 @@ from node.errors import Invalid, NodeError, NotFound, quoted
 from node.runtime import Node
 from node.server import bodies
 from node.server.followers import Follower
-from node.store.catalog import schemas as catalog
 from node.transport import Disconnected
 from node.wire import metrics, routes
 from node.wire.base import Key, Nothing
@@ -108,8 +107,8 @@ class Application:
         return Response(text, media_type=metrics.CONTENT_TYPE)
 
     def _follow(self, request: Follow) -> Response:
-        with self._node.store.reading() as session:
-            schema = catalog.resolve(session, request.schema)
+        with self._node.store.reading() as tx:
+            schema = tx.schema(request.schema)
         addresses.check_key_parts(schema, Key(request.hash))
         if request.hash == "":
             raise Invalid("An empty --hash names nothing.", "Leave it out to follow the whole schema.")

@@ -1,10 +1,11 @@
 """Passing committed writes and erasures to those who follow a schema."""
 
 import threading
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
 
 import msgspec
+
+from node.store import Event
 
 BUFFER_BYTES = 8 * 1024 * 1024
 _DROPPED = {"event": "dropped", "message": "This follower fell behind and has missed events."}
@@ -45,9 +46,6 @@ class Followers:
         self._all: tuple[Follower, ...] = ()
         self._encode_lines = msgspec.json.Encoder().encode_lines
 
-    def __contains__(self, schema_id: object) -> bool:
-        return bool(self._all) and any(follower.schema_id == schema_id for follower in self._all)
-
     def add(self, follower: Follower) -> None:
         self._all += (follower,)
 
@@ -59,9 +57,13 @@ class Followers:
             if schema_id in (None, follower.schema_id):
                 follower.end()
 
-    def publish(self, events: Iterable[tuple[int, str, dict[str, Any]]]) -> None:
-        for follower in self._all:
-            if wanted := [
-                event for id, hash, event in events if id == follower.schema_id and follower.hash in (None, hash)
-            ]:
-                follower.offer(self._encode_lines(wanted))
+    def publish(self, events: list[Event]) -> None:
+        """Called after each commit, so whoever follows by then hears of it."""
+        for schema_id, lines in events if self._all else ():
+            if lines is None:
+                self.end(schema_id)
+            elif followers := [follower for follower in self._all if follower.schema_id == schema_id]:
+                told = list(lines)
+                for follower in followers:
+                    if wanted := [line for hash, line in told if follower.hash in (None, hash)]:
+                        follower.offer(self._encode_lines(wanted))

@@ -1,1 +1,19 @@
-"""All SQL. Time is always an argument here."""
+"""The store: one SQLite file, behind read and write transactions. Other packages import only what is named here."""
+
+from node.store.catalog.audit import SWEEP, USER
+from node.store.catalog.chunk_index import ChunkFile
+from node.store.catalog.pins import Pin, PinTarget
+from node.store.catalog.schemas import Schema, SchemaRecord
+from node.store.engine.migrations import current_format
+from node.store.engine.reader import needs_migration
+from node.store.engine.session import Event
+from node.store.engine.space import MARGIN_BYTES
+from node.store.expiry.preview import Impact, Scenario
+from node.store.expiry.rules import Rules, natural_age
+from node.store.expiry.selection import SweepPlace
+from node.store.rows import keys
+from node.store.rows.keys import Position
+from node.store.rows.reads import Address, Row, Span
+from node.store.rows.writes import PLAIN, RowOptions, RowWriter, check_depth
+from node.store.store import Store, StoreReader, open_snapshot
+from node.store.transactions import Reading, Writing

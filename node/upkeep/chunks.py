@@ -8,10 +8,9 @@ from pathlib import Path
 
 from node.errors import Conflict
 from node.runtime import Node, View
-from node.store.catalog import chunk_index
-from node.store.catalog.chunk_index import ChunkFile
-from node.store.engine.session import disk_full
-from node.store.engine.space import MARGIN_BYTES
+from node.store import (
+    ChunkFile,
+)
 from node.system import disk
 
 _FILES_A_STEP = 256
@@ -24,14 +23,13 @@ def describe(content: bytes) -> ChunkFile:
 
 @contextmanager
 def arriving(node: Node, files: list[ChunkFile]) -> Iterator[None]:
-    """Write the files and attach them inside this. After a failure or a crash they are loose, and so collected."""
+    """Write the files and attach them inside this. After a failure or a crash they are orphaned, and so collected."""
     names = {file.name for file in files}
     node.files_in_flight.update(names)
     try:
-        if node.store.reserve.free_bytes() < sum(file.bytes for file in files) + MARGIN_BYTES:
-            raise disk_full(node.home.store)
+        node.store.require_room(sum(file.bytes for file in files))
         if files:
-            node.store.write(lambda session: chunk_index.add_orphaned(session, files), grows=True)
+            node.store.write(lambda tx: tx.add_orphaned_chunks(files), grows=True)
             disk.make_private_folder(node.home.chunks)
         yield
     finally:
@@ -43,8 +41,8 @@ def read(view: View, file: ChunkFile) -> bytes | None:
     try:
         content = (view.home.chunks / file.name).read_bytes()
     except FileNotFoundError:
-        with view.store.reading() as session:
-            if not chunk_index.is_attached(session, file.name):
+        with view.store.reading() as tx:
+            if (listed := tx.chunk_file(file.name)) is None or listed.orphaned:
                 return None
         raise _damaged(view.home.chunks / file.name, "is missing") from None
     if hashlib.sha256(content).hexdigest() != file.sha256:
@@ -61,24 +59,24 @@ def _damaged(path: Path, how: str) -> Conflict:
 
 
 def collect_step(node: Node) -> bool:
-    """Remove some loose files. True if it did."""
-    with node.store.reading() as session:
-        if not chunk_index.loose(session, 1):
+    """Remove some orphaned files. True if it did."""
+    with node.store.reading() as tx:
+        if not tx.orphaned_chunks(1):
             return False
     # Under the lock, no file can be attached and no backup can start between choosing and spec.
-    with node.store.transaction(durable=True) as session:
+    with node.store.writing(durable=True) as tx:
         if node.state.backup_running:
             return False
-        loose = chunk_index.loose(session, _FILES_A_STEP + len(node.files_in_flight))
-        names = [name for name in loose if name not in node.files_in_flight]
-        chunk_index.mark_going(session, names)
+        orphaned = tx.orphaned_chunks(_FILES_A_STEP + len(node.files_in_flight))
+        names = [name for name in orphaned if name not in node.files_in_flight]
+        tx.condemn_chunks(names)
     for name in names:
         (node.home.chunks / name).unlink(missing_ok=True)
     if names:
         if node.home.chunks.exists():
             disk.sync(node.home.chunks)
-        with node.store.transaction() as session:
-            chunk_index.remove(session, names)
+        with node.store.writing() as tx:
+            tx.remove_chunks(names)
     return bool(names)
 
 
@@ -86,8 +84,8 @@ def check(view: View) -> tuple[int, list[str]]:
     """The number of chunk files, and what is wrong with them."""
     count, problems, after = 0, [], ""
     while True:
-        with view.store.reading() as session:
-            files = chunk_index.attached(session, after, _FILES_A_STEP)
+        with view.store.reading() as tx:
+            files = tx.attached_chunks(after, _FILES_A_STEP)
         if not files:
             break
         count, after = count + len(files), files[-1].name
@@ -97,7 +95,7 @@ def check(view: View) -> tuple[int, list[str]]:
             except Conflict as error:
                 problems.append(error.message)
     for path in view.home.chunks.glob("*"):
-        with view.store.reading() as session:
-            if not chunk_index.is_listed(session, path.name) and path.exists():
+        with view.store.reading() as tx:
+            if not tx.chunk_file(path.name) and path.exists():
                 problems.append(f"The file {path} belongs to no manifest.")
     return count, problems

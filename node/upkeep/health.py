@@ -7,14 +7,13 @@ from pathlib import Path
 
 from node.retention.report import Reporter
 from node.runtime import Node, View
-from node.store.catalog import audit, chunk_index
-from node.store.catalog import schemas as catalog
-from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
-from node.store.expiry import selection, summary
-from node.store.rows import counters
-from node.store.rows.erase import erase
-from node.store.rows.writes import RowWriter
+from node.store import (
+    SWEEP,
+    Reading,
+    Schema,
+    SchemaRecord,
+    Writing,
+)
 from node.values import limits
 from node.values.times import format_second
 from node.values.units import DAY_US, HOUR_US, SECOND_US
@@ -28,30 +27,30 @@ NODE_SUBJECT = "node"
 
 
 def ensure_series(node: Node) -> None:
-    def create(session: Session) -> None:
+    def create(tx: Writing) -> None:
         owner, name = HEALTH_SCHEMA.split("/")
         key, now_us = KeyFields("subject", "time"), node.guard.now_us()
         definition = Definition(name, key=key, fields=["subject", "time"], time_series=True, any_fields=True)
         info = describe(owner, definition, format_second(now_us))
         info.system = True
-        catalog.save_policy(session, catalog.create(session, info, name), _LIFETIME, now_us)
+        tx.save_policy(tx.create_schema(SchemaRecord.like(info), name), _LIFETIME, now_us)
 
-    with node.store.reading() as session:
-        exists = catalog.label_taken(session, HEALTH_SCHEMA)
+    with node.store.reading() as tx:
+        exists = tx.label_taken(HEALTH_SCHEMA)
     if not exists:
         node.store.write(create)
 
 
-def disk_usage(view: View, session: Session) -> Disk:
+def disk_usage(view: View, tx: Reading) -> Disk:
     store = view.store
-    live, reclaimable = store.page_bytes(session) if store.exists else (0, 0)
+    live, reclaimable = tx.page_bytes() if store.exists else (0, 0)
     return Disk(
         live_bytes=live,
         reclaimable_bytes=reclaimable,
         wal_bytes=store.wal_bytes(),
-        chunk_bytes=chunk_index.total_bytes(session),
-        free_bytes=store.reserve.free_bytes() if store.exists else 0,
-        full=store.exists and not store.reserve.held,
+        chunk_bytes=tx.chunk_bytes(),
+        free_bytes=store.free_bytes() if store.exists else 0,
+        full=store.full,
     )
 
 
@@ -70,9 +69,9 @@ class Recorder:
 
     def sample(self) -> None:
         node, now_us = self._node, self._node.guard.now_us()
-        with node.store.reading() as session:
-            samples = self._schema_samples(session)
-            usage = disk_usage(node, session)
+        with node.store.reading() as tx:
+            samples = self._schema_samples(tx)
+            usage = disk_usage(node, tx)
         writes, self._writes = self._writes, (node.rows_written, node.guard.clock.elapsed_us())
         seconds = max(self._writes[1] - writes[1], SECOND_US) / SECOND_US
         rows = sum(sample["rows"] for sample in samples.values())
@@ -90,14 +89,14 @@ class Recorder:
             "writes_per_sec": round((self._writes[0] - writes[0]) / seconds, 2),
         }
         if not node.store.full:
-            with node.store.transaction() as session:
-                _write(session, fresh, now_us)
+            with node.store.writing() as tx:
+                _write(tx, fresh, now_us)
 
-    def _schema_samples(self, session: Session) -> dict[str, Fields]:
-        node, rows = self._node, summary.rows_by_schema(session)
-        policies = Reporter(session, node.state, node.guard, node.config).local_retention().policies
+    def _schema_samples(self, tx: Reading) -> dict[str, Fields]:
+        node, rows = self._node, tx.rows_by_schema()
+        policies = Reporter(tx, node.state, node.guard, node.config).local_retention().policies
         samples = {}
-        for schema in catalog.everything(session):
+        for schema in tx.all_schemas():
             if not schema.info.system:
                 sample = samples[subject_of(schema)] = {"rows": rows.get(schema.id, 0)}
                 if status := policies.get(schema.label):
@@ -109,18 +108,14 @@ def subject_of(schema: Schema) -> str:
     return f"schema:{schema.label}"
 
 
-def _write(session: Session, samples: dict[str, Fields], now_us: int) -> None:
-    schema = catalog.resolve(session, HEALTH_SCHEMA)
+def _write(tx: Writing, samples: dict[str, Fields], now_us: int) -> None:
+    schema = tx.schema(HEALTH_SCHEMA)
     # The cap is kept here, not by the sweep, so that it holds when the sweep is off.
-    surplus = summary.stored_rows(session, schema) + len(samples) - limits.HEALTH_ROWS
-    while surplus > 0 and (
-        batch := selection.oldest(session, schema, min(surplus, limits.ERASE_BATCH_KEYS), now_us, alive=None)
-    ):
-        surplus -= erase(session, schema, batch, audit.SWEEP, "health-cap", now_us)
-        counters.flush(session)
-    writer = RowWriter(session, schema, now_us)
+    surplus = tx.stored_rows(schema) + len(samples) - limits.HEALTH_ROWS
+    while surplus > 0 and (batch := tx.oldest_rows(schema, min(surplus, limits.ERASE_BATCH_KEYS), now_us, alive=None)):
+        surplus -= tx.erase(schema, batch, SWEEP, "health-cap", now_us)
+    writer = tx.rows(schema, now_us)
     for subject, sample in samples.items():
         address = (subject, (now_us - now_us % SECOND_US, b""))
         fields = {"subject": subject, "time": format_second(now_us), **sample}
         writer.put(address, fields, now_us, writer.find(address))
-    writer.flush()

@@ -5,8 +5,6 @@ from time import perf_counter
 
 from node.errors import NodeError, Stopping
 from node.runtime import Node
-from node.store.catalog import audit
-from node.store.engine.shrinking import Upkeep
 from node.upkeep import chunks, health
 from node.values.units import MINUTE_US
 
@@ -19,7 +17,6 @@ class SelfCheck:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._recorder = health.Recorder(node)
-        self._files = Upkeep(node.store)
         self._next_minute_us = 0
         self._errors: dict[str, str] = {}
 
@@ -37,23 +34,23 @@ class SelfCheck:
         }
         # Mid-pass, the pages that would be moved may be about to be freed.
         if store.full or not node.sweeper.in_flight:
-            steps["shrinking the store"] = self._files.shrink_step
+            steps["shrinking the store"] = store.shrink_step
         unfinished = [self._repeat(name, step, seconds_each) for name, step in steps.items()]
         if (elapsed_us := node.guard.clock.elapsed_us()) >= self._next_minute_us:
             self._next_minute_us = elapsed_us + MINUTE_US
             self._attempt("sampling health", self._recorder.sample)
             self._attempt("saving counters", node.save)
-        self._attempt("the checkpoint", self._files.checkpoint)
-        self._attempt("keeping the reserve", self._files.keep_reserve)
+        self._attempt("the checkpoint", store.checkpoint)
+        self._attempt("keeping the reserve", store.keep_reserve)
         return any(unfinished)
 
     def _trim_audit(self) -> bool:
         store, now_us = self._node.store, self._node.guard.now_us()
-        with store.reading() as session:
-            if not audit.has_aged_entries(session, now_us):
+        with store.reading() as tx:
+            if not tx.has_aged_audit(now_us):
                 return False
-        with store.transaction() as session:
-            audit.trim(session, now_us)
+        with store.writing() as tx:
+            tx.trim_audit(now_us)
         return True
 
     def _repeat(self, name: str, step: Callable[[], bool], seconds: float) -> bool:

@@ -2,11 +2,11 @@
 
 from contextlib import closing
 
-from node.store.catalog import schemas as catalog
-from node.store.engine.session import Session
-from node.store.expiry import summary
-from node.store.rows import keys, reads
-from node.store.rows.reads import Span
+from node.store import (
+    Reading,
+    Span,
+    keys,
+)
 from node.upkeep.health import NODE_SUBJECT, subject_of
 from node.values.times import parse_time_us
 from node.values.units import DAY_US, SECOND_US
@@ -18,41 +18,35 @@ _TREND_POINTS = 40
 _GROWING_SHOWN = 20
 
 
-def _nearest(session: Session, subject: str, at_us: int, *, before: bool) -> tuple[int, Fields] | None:
-    series = catalog.resolve(session, HEALTH_SCHEMA)
+def _nearest(tx: Reading, subject: str, at_us: int, *, before: bool) -> tuple[int, Fields] | None:
+    series = tx.schema(HEALTH_SCHEMA)
     span = Span(subject, high=keys.after((at_us, b""))) if before else Span(subject, low=(at_us, b""))
-    with closing(reads.scan(session, series, span, at_us, descending=before, include_expired=True)) as rows:
-        return next(((row.at, row.fields(session)) for row in rows), None)
+    with closing(tx.scan(series, span, at_us, descending=before, include_expired=True)) as rows:
+        return next(((row.at, tx.fields(row)) for row in rows), None)
 
 
-def trends(session: Session, now_us: int) -> Trends:
-    first = catalog.label_taken(session, HEALTH_SCHEMA) and _nearest(
-        session, NODE_SUBJECT, now_us - DAY_US, before=False
-    )
+def trends(tx: Reading, now_us: int) -> Trends:
+    first = tx.label_taken(HEALTH_SCHEMA) and _nearest(tx, NODE_SUBJECT, now_us - DAY_US, before=False)
     if not first or first[0] > now_us:
         return Trends()
     span_us = now_us - first[0]
     points = min(_TREND_POINTS, span_us // (60 * SECOND_US) + 1)
     instants = (first[0] + span_us * step // points for step in range(1, points + 1))
-    samples = dict(
-        [first, *filter(None, (_nearest(session, NODE_SUBJECT, at, before=True) for at in instants))]
-    ).values()
+    samples = dict([first, *filter(None, (_nearest(tx, NODE_SUBJECT, at, before=True) for at in instants))]).values()
     names = [name for name in Trends.__struct_fields__ if name != "span_secs"]
     return Trends(span_us // SECOND_US, *([sample[name] for sample in samples] for name in names))
 
 
-def growing(session: Session, now_us: int) -> list[Growing]:
+def growing(tx: Reading, now_us: int) -> list[Growing]:
     """Schemas with no policy that gained rows over the last day, most first."""
-    found, rows, start_us = [], summary.rows_by_schema(session), now_us - DAY_US
-    for schema in catalog.everything(session):
+    found, rows, start_us = [], tx.rows_by_schema(), now_us - DAY_US
+    for schema in tx.all_schemas():
         if not rows.get(schema.id) or schema.policy_set_us or schema.info.system or schema.own_lifetimes:
             continue
         baseline = 0
         if parse_time_us(schema.info.created_at, any_year=True) < start_us:
             subject = subject_of(schema)
-            sample = _nearest(session, subject, start_us, before=True) or _nearest(
-                session, subject, start_us, before=False
-            )
+            sample = _nearest(tx, subject, start_us, before=True) or _nearest(tx, subject, start_us, before=False)
             baseline = sample[1]["rows"] if sample else rows[schema.id]
         if rows[schema.id] > baseline and schema.layout != "Single":
             found.append(Growing(schema.label, rows[schema.id], rows[schema.id] - baseline))

@@ -25,3 +25,7 @@ class Reply(Struct, kw_only=True):
 class Key(Struct, frozen=True, forbid_unknown_fields=True, gc=False):
     hash: str | None = None
     range: str | None = None
+
+    def options(self) -> list[str]:
+        """The key as a command takes it."""
+        return [*(("--hash", self.hash) if self.hash else ()), *(("--range", self.range) if self.range else ())]

@@ -11,7 +11,6 @@ import pytest
 from harness import DAY, LocalNode, ledger, problems, wait_for
 
 from node.errors import NodeError
-from node.store.engine.shrinking import Upkeep
 from node.wire import disk as wire
 from node.wire import routes
 
@@ -98,7 +97,7 @@ def node(disk, node):
     node.series(ages=LIVE_AGES)
     node.set_retention("Series", "1d")
     # From a new WAL, so that no checkpoint in the background adds syncs of its own.
-    Upkeep(node.runtime.store).checkpoint()
+    node.runtime.store.checkpoint()
     node.put("Series", {"host": "a", "time": node.clock.now})
     return node
 
@@ -117,7 +116,7 @@ def sweep(node, id):
 
 
 def checkpoint(node, id):
-    Upkeep(node.runtime.store).checkpoint()
+    node.runtime.store.checkpoint()
 
 
 def compact(node, id):
@@ -261,7 +260,7 @@ def test_the_sweep_does_not_wait_for_a_sync(node, disk):
 
 def write_together(node, many):
     """The outcome of each of `many` writes that wait for the same commit."""
-    store = node.runtime.store
+    store = node.runtime.store._writer
     with ThreadPoolExecutor(many) as pool, store.lock:
         writes = [pool.submit(node.put, "Live", {"id": n}) for n in range(many)]
         wait_for(lambda: len(store.lock.waiting) == many)

@@ -13,7 +13,6 @@ from harness import RealHome, problems
 from msgspec.structs import replace
 
 from node.errors import TooLarge
-from node.store.catalog import schemas as catalog
 from node.values import limits
 from node.wire import routes
 from node.wire.rows import Filter, Query
@@ -191,9 +190,9 @@ def test_a_row_is_nested_64_deep(daemon, opening, closing):
 def test_a_home_holds_10_000_schemas(node):
     node.create_schema("S0")
     first = node.schema("S0")
-    with node.runtime.store.transaction() as session:  # far quicker than a request for each
+    with node.runtime.store.writing() as tx:  # far quicker than a request for each
         for name in (f"S{number}" for number in range(2, limits.SCHEMAS)):
-            catalog.create(session, replace(first, label=name, descriptive_name=name, identity_hash=name), name)
+            tx.create_schema(replace(first, label=name, descriptive_name=name, identity_hash=name), name)
     node.create_schema("Last")
     with pytest.raises(TooLarge, match="10000 schemas"):
         node.create_schema("OneMore")

@@ -96,7 +96,7 @@ def test_a_failing_write_takes_nothing_else_in_its_commit_with_it(node):
     deletes_then_fails = [Mutation("Live", "delete", key_value=Key("kept")), *half_bad_batch("never").mutations]
     batches = [[Mutation("Live", "put", {"id": "a", "new": 1})], deletes_then_fails]
     batches.append([Mutation("Live", "put", {"id": "b"})])
-    lock, results = node.runtime.store.lock, []
+    lock, results = node.runtime.store._writer.lock, []
     with ThreadPoolExecutor(3) as pool, lock:
         for batch in batches:
             results.append(pool.submit(node.call, routes.MUTATE_BATCH, MutationBatch(batch)))

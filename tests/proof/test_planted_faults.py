@@ -52,11 +52,11 @@ def test_a_cap_that_keeps_one_row_too_few_is_caught(monkeypatch, tmp_path):
 
 
 def test_a_missing_audit_row_is_caught(monkeypatch, tmp_path):
-    def faulty(real, session):
-        del session.erasures[1:2]  # the second batch of a transaction
-        real(session)
+    def faulty(real, session, schema_id, batches):
+        if batches[0].keys != 2:
+            real(session, schema_id, batches)
 
-    plant(monkeypatch, audit, "write_erasures", faulty)
+    plant(monkeypatch, audit, "record_erasures", faulty)
     assert_caught(tmp_path, "the audit")
 
 

@@ -41,9 +41,9 @@ def cost(path, clock, settings, live_rows, partitions):
         node.series(ages=range(3 * DAY, 3 * DAY + live_rows), hashes=["pinned"], until=clock.now - 1)
         node.call(routes.PIN, SetPin("Series", True, Key("pinned")))
         node.set_retention("Series", confirm=True, **settings)
-        drain = steps(node.runtime.store, lambda: node.sweep("Series"))
+        drain = steps(node.runtime.store._writer, lambda: node.sweep("Series"))
         assert node.policy_status().rows_reaped >= 99
-        return drain, *(steps(node.runtime.store, work) for work in (lambda: node.sweep("Series"), node.status))
+        return drain, *(steps(node.runtime.store._writer, work) for work in (lambda: node.sweep("Series"), node.status))
     finally:
         node.stop()
 

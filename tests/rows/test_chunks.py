@@ -4,7 +4,7 @@ import pytest
 from harness import HOUR, START_SECS, json_lines, problems
 
 from node.errors import Conflict
-from node.store.catalog import chunk_index
+from node.store import RowWriter
 
 RAW = ["--schema", "Series", "--hash", "a"]
 
@@ -75,7 +75,7 @@ def test_a_put_that_fails_leaves_no_file_for_long(sampled, monkeypatch):
     def fail(*arguments):
         raise Conflict("planted", "")
 
-    monkeypatch.setattr(chunk_index, "attach", fail)
+    monkeypatch.setattr(RowWriter, "put", fail)
     with pytest.raises(Conflict):
         sampled.put_samples("Series", "a", [{"time": START_SECS + HOUR}])
     assert (len(files(sampled)), sampled.stored()) == (4, 3)

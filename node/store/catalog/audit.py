@@ -1,42 +1,46 @@
 """The audit: one ledger of erased batches, and one of changes, so that neither crowds out the other."""
 
-from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from node.store.engine.session import Session, to_json
 from node.store.rows.orderings import NEVER
 from node.values import limits
-from node.values.times import format_time
 from node.values.units import DAY_US
-from node.wire.rows import ChangeEntry, Erasure
 
 SWEEP = "ttl-sweep"
 USER = "user"
 
 _DROPPED_SCHEMAS = 0
 _TRIM_STEP = 2000
-_ADD_TOTALS = "ON CONFLICT DO UPDATE SET rows_reaped = rows_reaped + ?2, batches = batches + ?3"
+_ADD_TOTALS = """INSERT INTO totals VALUES (?, ?, ?)
+    ON CONFLICT DO UPDATE SET rows_reaped = rows_reaped + ?2, batches = batches + ?3"""
 
 
-def note_erasure(session: Session, at_us: int, schema_id: int, label: str, caller: str, keys: int, reason: str) -> None:
-    session.erasures.append((at_us, label, caller, keys, reason, schema_id))
+class Erasure(NamedTuple):
+    at_us: int
+    schema: str
+    caller: str
+    keys: int
+    reason: str
 
 
-def write_erasures(session: Session) -> None:
-    if not session.erasures:
-        return
-    session.run_many("INSERT INTO erasures VALUES (NULL, ?, ?, ?, ?, ?)", [e[:5] for e in session.erasures])
+class Change(NamedTuple):
+    """`before` and `after` are whatever JSON the change recorded."""
+
+    at_us: int
+    schema: str | None
+    action: str
+    before: Any
+    after: Any
+
+
+def record_erasures(session: Session, schema_id: int, batches: list[Erasure]) -> None:
+    session.run_many("INSERT INTO erasures VALUES (NULL, ?, ?, ?, ?, ?)", batches)
     _cap(session, "erasures")
-    rows: Counter[int] = Counter()
-    batches: Counter[int] = Counter()
-    for _, _, caller, keys, _, schema_id in session.erasures:
-        if caller == SWEEP:
-            rows[schema_id] += keys
-            batches[schema_id] += 1
-    session.run_many(f"INSERT INTO totals VALUES (?, ?, ?) {_ADD_TOTALS}", [(id, rows[id], batches[id]) for id in rows])
-    session.erasures.clear()
+    if batches[0].caller == SWEEP:
+        session.run(_ADD_TOTALS, (schema_id, sum(batch.keys for batch in batches), len(batches)))
 
 
 def record_change(session: Session, at_us: int, label: str | None, action: str, before: object, after: object) -> None:
@@ -72,7 +76,7 @@ def totals(session: Session) -> dict[int, tuple[int, int]]:
 
 def keep_totals_of_dropped(session: Session, schema_id: int) -> None:
     if total := session.one("SELECT rows_reaped, batches FROM totals WHERE schema = ?", (schema_id,)):
-        session.run(f"INSERT INTO totals VALUES (?, ?, ?) {_ADD_TOTALS}", (_DROPPED_SCHEMAS, *total))
+        session.run(_ADD_TOTALS, (_DROPPED_SCHEMAS, *total))
 
 
 def _page(
@@ -88,19 +92,12 @@ def _page(
 def erasures(session: Session, label: str | None, before: int | None, limit: int) -> tuple[list[Erasure], int | None]:
     """Newest first, with the `before` of the next page."""
     page, following = _page(session, "erasures", label, before, limit)
-    return [Erasure(format_time(at), *entry) for _, at, *entry in page], following
+    return [Erasure(*entry) for _, *entry in page], following
 
 
-def changes(
-    session: Session, label: str | None, before: int | None, limit: int
-) -> tuple[list[ChangeEntry], int | None]:
+def changes(session: Session, label: str | None, before: int | None, limit: int) -> tuple[list[Change], int | None]:
     page, following = _page(session, "changes", label, before, limit)
     return [
-        ChangeEntry(format_time(at), schema, action, msgspec.json.decode(old), msgspec.json.decode(new))
+        Change(at, schema, action, msgspec.json.decode(old), msgspec.json.decode(new))
         for _, at, schema, action, old, new in page
     ], following
-
-
-def mentions(session: Session, label: str) -> bool:
-    """A dropped schema is still in the audit."""
-    return bool(_page(session, "changes", label, None, 1)[0])

@@ -6,9 +6,12 @@ from node.store.engine.session import Session
 
 
 class ChunkFile(Struct, frozen=True):
+    """An orphaned file has no manifest row, because that has been erased or is not written yet."""
+
     name: str
     bytes: int
     sha256: str
+    orphaned: bool = False
 
 
 def add_orphaned(session: Session, files: list[ChunkFile]) -> None:
@@ -17,13 +20,9 @@ def add_orphaned(session: Session, files: list[ChunkFile]) -> None:
     )
 
 
-def attach(session: Session, name: str) -> None:
-    """In the transaction that writes its manifest row."""
-    session.run("UPDATE chunk_files SET loose = 0 WHERE name = ?", (name,))
-
-
-def find(session: Session, name: str) -> ChunkFile:
-    return ChunkFile(*session.one("SELECT name, bytes, sha256 FROM chunk_files WHERE name = ?", (name,)))
+def find(session: Session, name: str) -> ChunkFile | None:
+    found = session.one("SELECT name, bytes, sha256, loose > 0 FROM chunk_files WHERE name = ?", (name,))
+    return ChunkFile(*found) if found else None
 
 
 def attached(session: Session, after: str = "", limit: int = -1) -> list[ChunkFile]:
@@ -31,20 +30,12 @@ def attached(session: Session, after: str = "", limit: int = -1) -> list[ChunkFi
     return [ChunkFile(*found) for found in session.all(sql, (after, limit))]
 
 
-def is_attached(session: Session, name: str) -> bool:
-    return bool(session.one("SELECT NOT loose FROM chunk_files WHERE name = ?", (name,)))
-
-
-def is_listed(session: Session, name: str) -> bool:
-    return bool(session.one("SELECT 1 FROM chunk_files WHERE name = ?", (name,)))
-
-
-def loose(session: Session, limit: int) -> list[str]:
+def orphaned(session: Session, limit: int) -> list[str]:
     return [name for (name,) in session.all("SELECT name FROM chunk_files WHERE loose LIMIT ?", (limit,))]
 
 
-def mark_going(session: Session, names: list[str]) -> None:
-    """A real change, so that a durable commit of it also puts the earlier erasures on disk."""
+def condemn(session: Session, names: list[str]) -> None:
+    """Change the entries of files about to be removed, so that a durable commit has something to sync."""
     session.run_many("UPDATE chunk_files SET loose = loose + 1 WHERE name = ? AND loose", [(n,) for n in names])
 
 

@@ -10,19 +10,17 @@ from node.store.expiry.rules import Pins
 from node.store.rows import counters, reads
 from node.store.rows.orderings import PINNED_ROW
 from node.store.rows.reads import Span
-from node.values.times import format_second
 from node.wire.base import Key
-from node.wire.retention import Pin
 
 
-class Target(Struct, frozen=True):
+class PinTarget(Struct, frozen=True):
     scope: Literal["schema", "partition", "row"]
     hash: str = ""
     key: str = ""
 
     def span(self, schema: Schema) -> Span:
         if self.scope == "row":
-            return reads.point(self.hash, schema.position(self.key))
+            return Span.point(self.hash, schema.position(self.key))
         return Span(self.hash if self.scope == "partition" else None)
 
     def public_key(self, schema: Schema) -> Key:
@@ -34,31 +32,37 @@ class Target(Struct, frozen=True):
         return Pins(pins.whole and self.scope != "schema", pins.partitions)
 
 
+class Pin(Struct):
+    key: Key
+    reason: str | None
+    at_us: int
+
+
 _THIS_PIN = "schema = ? AND scope = ? AND hash = ? AND key = ?"
 
 
-def find(session: Session, schema: Schema, target: Target) -> Pin | None:
+def find(session: Session, schema: Schema, target: PinTarget) -> Pin | None:
     found = session.one(
         f"SELECT reason, at FROM pins WHERE {_THIS_PIN}", (schema.id, target.scope, target.hash, target.key)
     )
-    return Pin(target.public_key(schema), found[0], format_second(found[1])) if found else None
+    return Pin(target.public_key(schema), *found) if found else None
 
 
 def covering(session: Session, schema: Schema, hash: str, key: str) -> list[Pin]:
-    targets = (Target("schema"), Target("partition", hash), Target("row", hash, key))
+    targets = (PinTarget("schema"), PinTarget("partition", hash), PinTarget("row", hash, key))
     return [pin for target in targets if (pin := find(session, schema, target))]
 
 
 def first(session: Session, schema: Schema, limit: int) -> list[Pin]:
     found = session.all("SELECT scope, hash, key, reason, at FROM pins WHERE schema = ? LIMIT ?", (schema.id, limit))
-    return [Pin(Target(*target).public_key(schema), reason, format_second(at)) for *target, reason, at in found]
+    return [Pin(PinTarget(*target).public_key(schema), reason, at) for *target, reason, at in found]
 
 
 def count(session: Session, schema: Schema) -> int:
     return int(session.one("SELECT count(*) FROM pins WHERE schema = ?", (schema.id,)))
 
 
-def add(session: Session, schema: Schema, target: Target, reason: str | None, now_us: int) -> None:
+def add(session: Session, schema: Schema, target: PinTarget, reason: str | None, now_us: int) -> None:
     session.run(
         "INSERT OR REPLACE INTO pins VALUES (?, ?, ?, ?, ?, ?)",
         (schema.id, target.scope, target.hash, target.key, reason, now_us),
@@ -66,12 +70,12 @@ def add(session: Session, schema: Schema, target: Target, reason: str | None, no
     _flag_row(session, schema, target, f"exempt | {PINNED_ROW}", now_us)
 
 
-def remove(session: Session, schema: Schema, target: Target, now_us: int) -> None:
+def remove(session: Session, schema: Schema, target: PinTarget, now_us: int) -> None:
     session.run(f"DELETE FROM pins WHERE {_THIS_PIN}", (schema.id, target.scope, target.hash, target.key))
     _flag_row(session, schema, target, f"exempt & ~{PINNED_ROW}", now_us)
 
 
-def _flag_row(session: Session, schema: Schema, target: Target, exempt: str, now_us: int) -> None:
+def _flag_row(session: Session, schema: Schema, target: PinTarget, exempt: str, now_us: int) -> None:
     address = (target.hash, schema.position(target.key))
     if target.scope == "row" and (old := reads.find(session, schema, address, now_us)):
         session.run(
@@ -83,5 +87,4 @@ def _flag_row(session: Session, schema: Schema, target: Target, exempt: str, now
         changes.remove(old)
         changes.add(new.stamp, new.deadline, new.recency is not None, new.doubt, new.size)
         changes.notice_ahead(now_us)
-        counters.flush(session)
     session.refresh()

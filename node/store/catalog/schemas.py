@@ -1,22 +1,53 @@
 """Schemas, their names and their policies."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
 from node.errors import Conflict, NotFound, TooLarge, close_names, command, quoted
-from node.store.engine.session import Session, to_json
+from node.store.catalog import audit
+from node.store.engine.session import Event, Session, to_json
 from node.store.expiry.rules import Pins, Rules, natural_age
 from node.store.expiry.spec import Columns, ExpirySpec
 from node.store.rows import keys
 from node.values import limits
 from node.wire.base import Key
 from node.wire.policy import Settings
-from node.wire.schemas import SchemaInfo
 
-_decode_info = msgspec.json.Decoder(SchemaInfo).decode
-_decode_marking = msgspec.json.Decoder(ExpirySpec).decode
+
+class KeyRecord(msgspec.Struct):
+    hash_field: str | None
+    range_field: str | None
+
+
+class SchemaRecord(msgspec.Struct):
+    """A schema's definition as it is stored. Homes hold these names, so they must not change."""
+
+    identity_hash: str
+    label: str
+    descriptive_name: str
+    owner_app_id: str | None
+    schema_type: str
+    key: KeyRecord
+    fields: list[str]
+    field_types: dict[str, str]
+    time_series: bool
+    any_fields: bool
+    created_at: str
+    system: bool
+
+    @classmethod
+    def like(cls, description: object) -> Self:
+        return msgspec.convert(description, cls, from_attributes=True)
+
+    @property
+    def time_field(self) -> str | None:
+        return self.key.range_field if self.time_series else None
+
+
+_decode_info = msgspec.json.Decoder(SchemaRecord).decode
+_decode_spec = msgspec.json.Decoder(ExpirySpec).decode
 _decode_settings = msgspec.json.Decoder(Settings).decode
 
 
@@ -32,7 +63,7 @@ class Schema:
         self.partitioned = self.layout == "HashRange"
         self.is_series = self.info.key.range_field is not None
         self.position = keys.series_position if self.is_series else keys.plain_position
-        self.spec = _decode_marking(spec)
+        self.spec = _decode_spec(spec)
         self.marked = bool(marked)
         self.own_lifetimes = bool(own_lifetimes)
         self.has_chunks = bool(has_chunks)
@@ -132,10 +163,6 @@ def with_retention(session: Session) -> list[Schema]:
     return [schema for schema in _select(session, f"proposal_open OR paused OR {chosen}") if not schema.info.system]
 
 
-def proposing(session: Session) -> list[Schema]:
-    return _select(session, "proposal_open")
-
-
 def declared_as(session: Session, owner: str | None, descriptive_name: str) -> Schema | None:
     found = _select(session, "owner = ? AND descriptive_name = ?", owner or "", descriptive_name)
     return found[0] if found else None
@@ -174,7 +201,7 @@ def label_taken(session: Session, label: str) -> bool:
     return bool(_select(session, "label = ?", label))
 
 
-def create(session: Session, info: SchemaInfo, bare_name: str) -> Schema:
+def create(session: Session, info: SchemaRecord, bare_name: str) -> Schema:
     if session.one("SELECT count(*) FROM schemas") > limits.SCHEMAS:  # one of them is the node's own
         raise TooLarge(f"A home holds at most {limits.SCHEMAS} schemas.", "lastdb schema drop NAME")
     schema_id = session.one(
@@ -187,20 +214,24 @@ def create(session: Session, info: SchemaInfo, bare_name: str) -> Schema:
             to_json(ExpirySpec(natural_age(info.schema_type))),
         ),
     )
-    add_names(session, schema_id, [info.label, info.identity_hash], exact=True)
+    _add_names(session, schema_id, [info.label, info.identity_hash], exact=True)
     if not info.system:
-        add_names(session, schema_id, [bare_name, info.descriptive_name], exact=False)
+        _add_names(session, schema_id, [bare_name, info.descriptive_name], exact=False)
     session.refresh()
     return resolve(session, info.label)
 
 
-def add_names(session: Session, schema_id: int, names: list[str], *, exact: bool) -> None:
+def add_identity(session: Session, schema: Schema, identity_hash: str) -> None:
+    _add_names(session, schema.id, [identity_hash], exact=True)
+
+
+def _add_names(session: Session, schema_id: int, names: list[str], *, exact: bool) -> None:
     session.run_many(
         "INSERT OR IGNORE INTO schema_names VALUES (?, ?, ?)", [(name, schema_id, exact) for name in names]
     )
 
 
-def update(session: Session, schema: Schema, **columns: object) -> Schema:
+def update(session: Session, /, schema: Schema, **columns: object) -> Schema:
     """Set columns of `schemas`. A value that is not a flag is stored as JSON."""
     assignments = ", ".join(f"{column} = ?" for column in columns)
     values = [value if isinstance(value, bool) else to_json(value) for value in columns.values()]
@@ -224,6 +255,8 @@ def save_policy(session: Session, schema: Schema, policy: Settings | None, now_u
 
 def remove(session: Session, schema: Schema) -> None:
     """For a schema that has no rows left."""
+    audit.keep_totals_of_dropped(session, schema.id)
+    session.events.append(Event(schema.id))
     for table in ("schema_names", "policies", "pins", "shapes", "classes", "totals", "sweep_counters"):
         session.run(f"DELETE FROM {table} WHERE schema = ?", (schema.id,))
     session.run("DELETE FROM schemas WHERE id = ?", (schema.id,))

@@ -41,9 +41,7 @@ def needs_migration(path: Path) -> bool:
     return 0 < stored_format(path) < migrations.current_format()
 
 
-class StoreReader:
-    """A store that does not exist yet reads as an empty one."""
-
+class ReadEngine:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.wal_path = path.with_name(path.name + "-wal")
@@ -54,7 +52,6 @@ class StoreReader:
 
     @contextmanager
     def reading(self, *, in_transaction: bool = True) -> Iterator[Session]:
-        """One consistent view. It holds back the WAL, so never wait on a client inside it."""
         self.require_running()
         try:
             session = self._readers.take()
@@ -67,11 +64,6 @@ class StoreReader:
                 self._readers.give_back(session)
         except apsw.Error as error:
             raise explain_failure(error, self.path) from error
-
-    def page_bytes(self, session: Session) -> tuple[int, int]:
-        """Bytes in use, and bytes free inside the file."""
-        pages, free = session.db.pragma("page_count"), session.db.pragma("freelist_count")
-        return (pages - free) * migrations.PAGE_BYTES, free * migrations.PAGE_BYTES
 
     def wal_bytes(self) -> int:
         return file_size(self.wal_path)

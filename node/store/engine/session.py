@@ -1,8 +1,8 @@
 """One SQLite connection, with its cache and the work that its transaction still owes."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import apsw
 import msgspec
@@ -54,6 +54,17 @@ def disk_full(path: Path) -> NodeError:
     )
 
 
+class Event(NamedTuple):
+    """What followers of a schema hear once a transaction commits: each key's hash with a line about it.
+
+    `lines` is a generator, which costs nothing when nobody follows. Without it, the schema is gone, and without a
+    schema, all are.
+    """
+
+    schema_id: int | None
+    lines: Iterable[tuple[str, dict[str, Any]]] | None = None
+
+
 class Session:
     """Used by one thread at a time."""
 
@@ -63,9 +74,13 @@ class Session:
         # Whatever follows from the catalog: schemas, names, shapes and SQL. Each module has its own keys.
         self.cache: dict[Any, Any] = {}
         self.counter_changes: dict[int, Any] = {}
-        self.erasures: list[tuple[Any, ...]] = []
-        self.followed: Container[int] = ()
-        self.events: list[tuple[int, str, dict[str, Any]]] = []
+        self.unwritten: list[Callable[[], None]] = []
+        self.events: list[Event] = []
+
+    def flush(self) -> None:
+        """Write what is buffered. The latest buffer goes first, so that rows come before the counters of them."""
+        while self.unwritten:
+            self.unwritten.pop()()
 
     def refresh(self) -> None:
         """Bring the cache in line with the catalog as this transaction sees it."""
@@ -79,7 +94,7 @@ class Session:
         self.generation = -1
         self.cache = {}
         self.counter_changes.clear()
-        self.erasures.clear()
+        self.unwritten.clear()
 
     def one(self, sql: str, params: Params = ()) -> Any:
         """The only row, bare when it has one column; None when there is no row."""
@@ -94,6 +109,11 @@ class Session:
 
     def run_many(self, sql: str, params: Iterable[Params]) -> None:
         self.db.executemany(sql, params)
+
+    def page_bytes(self) -> tuple[int, int]:
+        """Bytes in use, and bytes free inside the file."""
+        pages, free, size = (self.db.pragma(name) for name in ("page_count", "freelist_count", "page_size"))
+        return (pages - free) * size, free * size
 
     def setting(self, name: str, kind: type[T]) -> T | None:
         stored = self.one("SELECT value FROM meta WHERE name = ?", (name,))

@@ -1,15 +1,15 @@
 """Keeping the store's files no larger than they need to be, a step at each self-check."""
 
 from node.store.engine.migrations import PAGE_BYTES
-from node.store.engine.writer import Store
+from node.store.engine.writer import WriteEngine
 
 _MEGABYTE = 1024 * 1024
 _VACUUM_STEP_PAGES = 64
 _FULL_DISK_VACUUM_STEP_PAGES = 8
 
 
-class Upkeep:
-    def __init__(self, store: Store) -> None:
+class Shrinker:
+    def __init__(self, store: WriteEngine) -> None:
         self._store = store
         self._shrinking = False
         self._frames_written = 0
@@ -27,7 +27,7 @@ class Upkeep:
         """Give some free pages back to the file system, from a quarter free until none is. True if it did."""
         store = self._store
         with store.reading() as session:
-            used, free = store.page_bytes(session)
+            used, free = session.page_bytes()
         self._shrinking = free > 0 and (self._shrinking or store.full or 3 * free > max(used, _MEGABYTE))
         if self._shrinking:
             store.make_room()

@@ -10,7 +10,7 @@ from node.errors import DiskFull
 from node.store.engine import migrations
 from node.store.engine.reader import explaining, stored_format
 from node.store.engine.session import Session, connect
-from node.store.engine.writer import Store
+from node.store.engine.writer import WriteEngine
 from node.store.expiry.spec import register_functions
 from node.store.rows import shapes
 from node.system import disk
@@ -18,9 +18,7 @@ from node.system import disk
 _STEPS_BETWEEN_REPORTS = 20_000
 
 
-def cut(store: Store, target: Path, report: Callable[[int], None]) -> None:
-    """A consistent copy with no erased byte in it, on disk when this returns. `report` gets its size so far."""
-
+def cut(store: WriteEngine, target: Path, report: Callable[[int], None]) -> None:
     def go_on() -> bool:
         report(disk.file_size(target))
         return store.stopping.is_set()
@@ -44,9 +42,9 @@ def cut(store: Store, target: Path, report: Callable[[int], None]) -> None:
         store.wal.snapshots -= 1
 
 
-def compact(store: Store, scratch: Path, report: Callable[[int], None]) -> None:
-    """Rewrite the store. Reads go on; writes wait for the lock."""
+def compact(store: WriteEngine, scratch: Path, report: Callable[[int], None]) -> tuple[int, int]:
     with store.lock:
+        before = disk.file_size(store.path) + store.wal_bytes()
         # In a schema that takes any fields, the names of fields are users' data too.
         with store.reading() as session:
             unused = shapes.unused(session)
@@ -54,11 +52,11 @@ def compact(store: Store, scratch: Path, report: Callable[[int], None]) -> None:
             shapes.forget(session, unused)
         cut(store, scratch, report)
         store.replace_file(scratch)
+        return before, disk.file_size(store.path) + store.wal_bytes()
 
 
 @contextmanager
 def opened(path: Path, *, writable: bool = False) -> Iterator[Session]:
-    """A snapshot that nobody else has open. A writable one is first brought to the current format."""
     stored_format(path)
     with explaining(path):
         db = connect(path, writable=writable)

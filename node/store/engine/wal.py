@@ -6,9 +6,9 @@ from pathlib import Path
 
 import apsw
 
-from node.store.engine.fair_lock import FairLock
 from node.store.engine.migrations import PAGE_BYTES
 from node.store.engine.session import connect
+from node.system.fair_lock import FairLock
 
 _MEGABYTE_FRAMES = 1024 * 1024 // PAGE_BYTES
 _COPY_FRAMES = _MEGABYTE_FRAMES // 2

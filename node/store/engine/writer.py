@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections import deque
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -12,16 +12,14 @@ import apsw
 
 from node.errors import Conflict, DiskFull, NodeError
 from node.store.engine import migrations, reader, wal
-from node.store.engine.fair_lock import FairLock
-from node.store.engine.reader import StoreReader
-from node.store.engine.session import Session, connect, disk_full, explain_failure
+from node.store.engine.reader import ReadEngine
+from node.store.engine.session import Event, Session, connect, disk_full, explain_failure
 from node.store.engine.space import MARGIN_BYTES
 from node.store.expiry.spec import register_functions
-from node.store.rows import counters
 from node.system import disk
+from node.system.fair_lock import FairLock
 
 T = TypeVar("T")
-Events = list[tuple[int, str, dict[str, Any]]]
 
 _WRITER_PRAGMAS: dict[str, int | str] = {
     "secure_delete": True,
@@ -44,17 +42,14 @@ class _Job(Generic[T]):
         self.error: BaseException | None = None
 
 
-class Store(StoreReader):
-    """Only the process that holds the home's lock may open one."""
-
-    def __init__(self, path: Path) -> None:
+class WriteEngine(ReadEngine):
+    def __init__(self, path: Path, publish: Callable[[list[Event]], None]) -> None:
         super().__init__(path)
         self.lock = FairLock()
-        self.followed: Container[int] = ()
-        self.on_events: Callable[[Events], None] = lambda events: None
+        self._publish = publish
         self._jobs: deque[_Job[Any]] = deque()
         self._unsynced = False
-        self.writes = 0  # of rows, so that background work can tell when to step lightly
+        self.writes = 0
         self._open_writer()
         self.exists = True
 
@@ -78,11 +73,7 @@ class Store(StoreReader):
         self._must_reopen = False
         self.full = not self.reserve.keep()
 
-    def write(self, work: Callable[[Session], T], *, durable: bool = True, grows: bool = False) -> T:
-        """Run `work` all or nothing. Writes that arrive together share a commit, and so an fsync.
-
-        `grows` marks work that must leave the reserve to the sweep. On a full disk `work` may run twice.
-        """
+    def write(self, work: Callable[[Session], T], *, durable: bool, grows: bool) -> T:
         try:
             return self._submit(_Job(work, durable, grows))
         except DiskFull:  # the failure itself has freed the WAL and the reserve
@@ -126,7 +117,7 @@ class Store(StoreReader):
             try:
                 with session.db:
                     job.result = job.work(session)
-                    counters.flush(session)
+                    session.flush()
             except apsw.Error:  # SQLite may have ended the whole transaction
                 raise
             except Exception as error:
@@ -138,7 +129,7 @@ class Store(StoreReader):
     def _require_room_to_checkpoint(self, session: Session) -> None:
         """Pages that fit in the WAL but not in the store would stay there, and leave the sweep no room."""
         if (free := self.reserve.free_bytes()) < 1 << 30:
-            growth = sum(self.page_bytes(session)) - disk.file_size(self.path)
+            growth = sum(session.page_bytes()) - disk.file_size(self.path)
             if growth > 0 and free < 2 * growth + MARGIN_BYTES:
                 raise apsw.FullError
 
@@ -150,7 +141,6 @@ class Store(StoreReader):
             if self._must_reopen:
                 self._open_writer()
             session = self._writer
-            session.followed = self.followed
             try:
                 if durable != self._durable:
                     session.db.pragma("synchronous", "full" if durable else "normal")
@@ -176,17 +166,18 @@ class Store(StoreReader):
         session.refresh()
 
     def _commit(self, session: Session) -> None:
-        counters.flush(session)
+        session.flush()
         commits = self.wal.commits
         session.db.execute("COMMIT")
-        # Work that a queued write has already done changes no page, and then SQLite skips the fsync.
+        # SQLite syncs only a commit that changed a page. If this one changed none but an earlier queued write is
+        # still unsynced, rewrite the header to force the sync that the caller was promised.
         if self._durable and self._unsynced and self.wal.commits == commits:
             session.db.pragma("application_id", migrations.APPLICATION_ID)
         if self.wal.commits != commits:
             self._unsynced = not self._durable
         if session.events:
             events, session.events = session.events, []
-            self.on_events(events)
+            self._publish(events)
 
     def _roll_back(self, session: Session) -> None:
         session.forget()

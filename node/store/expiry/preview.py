@@ -7,7 +7,7 @@ from node.store.engine.session import Session
 from node.store.expiry import summary
 from node.store.expiry.rules import Rules, in_classes
 from node.store.expiry.spec import Columns
-from node.store.rows import keys
+from node.store.rows import keys, reads
 from node.store.rows.orderings import UNDATED_KEY
 from node.store.rows.reads import ALL_ROWS, Address, Span
 
@@ -28,6 +28,42 @@ class Scenario(Struct):
 
     def expired_sql(self, schema: Schema) -> str:
         return self.rules.expired_sql(self.columns(schema), str(self.now_us))
+
+
+class Impact(Struct):
+    rows_covered: int = 0
+    rows_taken: int = 0
+    rows_expired: int = 0
+    rows_over_cap: int = 0
+    rows_visible_again: int = 0
+
+
+_EVERYTHING = Span()
+
+
+def impact(session: Session, schema: Schema, old: Scenario, new: Scenario, span: Span = _EVERYTHING) -> Impact:
+    """Of going from `old` to `new`, which differ only for rows within `span`."""
+    rows = compare(session, schema, old, new, span)
+    over_cap = newly_over = _over_cap(session, schema, new, span)
+    if over_cap and _over_cap(session, schema, old, span):
+        newly_over = newly_over_cap(session, schema, old, new, span)
+    taken = rows.newly_expired + newly_over
+    return Impact(max(rows.covered_alive, taken), taken, rows.expired, over_cap, rows.visible_again)
+
+
+def overdue(session: Session, schema: Schema, now_us: int, *, past_grace: bool = False) -> Impact:
+    """Of letting the sweep run: it would take rows that are stored, though not all of them are alive."""
+    if past_grace and schema.ready:
+        expired = summary.expired_total(session, schema, now_us, past_grace=True)
+    else:
+        expired = reads.count(session, schema, _EVERYTHING, now_us)[1]
+    over_cap = _over_cap(session, schema, Scenario(schema.rules, now_us), _EVERYTHING)
+    covered = None if schema.own_lifetimes or not schema.ready else schema.rules.classes_with_a_rule
+    return Impact(summary.class_total(session, schema, "rows", covered), expired + over_cap, expired, over_cap)
+
+
+def is_over_cap(session: Session, schema: Schema, address: Address, now_us: int) -> bool:
+    return bool(_over_cap(session, schema, Scenario(schema.rules, now_us), _EVERYTHING, only=address))
 
 
 class Comparison(Struct):
@@ -62,7 +98,7 @@ def undated_keys(session: Session, schema: Schema, rules: Rules) -> tuple[int, s
     return count, keys.key_text(0, rest) if count else ""
 
 
-def over_cap(session: Session, schema: Schema, scenario: Scenario, span: Span, *, only: Address | None = None) -> int:
+def _over_cap(session: Session, schema: Schema, scenario: Scenario, span: Span, *, only: Address | None = None) -> int:
     """The live rows that the caps would take.
 
     `span` only binds the row that the scenario unpins. With `only`, the count is of that one row.
@@ -92,7 +128,7 @@ def newly_over_cap(session: Session, schema: Schema, old: Scenario, new: Scenari
 
 def _candidates(schema: Schema, scenario: Scenario) -> str:
     """The live, unpinned rows. A recency or stamp that no cap counts is null."""
-    columns, far_us = scenario.columns(schema), summary.far_us(scenario.now_us)
+    columns, far_us = scenario.columns(schema), schema.rules.ahead_from_us(scenario.now_us)
     counted = f"{in_classes(columns.cls, scenario.rules.classes_in_scope)} AND {columns.stamp} < {far_us}"
     return f"""SELECT r.part, r.at, r.rest, r.size, p.last_n,
             iif(r.recency < {far_us}, r.recency, NULL) AS recency, iif({counted}, {columns.stamp}, NULL) AS stamp

@@ -44,8 +44,10 @@ def cap_sql(spec: ExpirySpec, cls: str) -> str:
     return f"iif({in_classes(cls, covered)}, {spec.keep_last or 'NULL'}, NULL)"
 
 
-def steps(session: Session, schema: Schema, now_us: int) -> Iterator[int]:
+def steps(session: Session, schema_id: int, now_us: int) -> Iterator[int]:
     """Yields the number of rows done, at each point where the caller should commit."""
+    if (schema := catalog.get(session, schema_id)) is None or schema.ready:
+        return
     old, new = schema.spec, schema.rules.spec
     new_rows = not (schema.marked and new.indexes_rows_as(old))
     new_sums = new_rows or new.counts_bytes != old.counts_bytes

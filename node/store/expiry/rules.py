@@ -13,7 +13,6 @@ from node.store.expiry.spec import LISTED, PINNED, UNLISTED, Columns, ExpirySpec
 from node.store.rows.orderings import BY_DEADLINE, Ordering
 from node.values.units import SECOND_US, YEAR_US
 from node.wire.policy import Settings
-from node.wire.schemas import Layout
 
 # Caps leave out rows dated later than this: one bad timestamp must not push out the real rows.
 FAR_AHEAD_US = YEAR_US
@@ -35,12 +34,12 @@ class Bound(NamedTuple):
     below: int
 
 
-def natural_age(layout: Layout) -> str:
+def natural_age(layout: str) -> str:
     return "key" if layout in ("Range", "HashRange") else "written"
 
 
 class Rules:
-    def __init__(self, layout: Layout, policy: Settings | None, pins: Pins) -> None:
+    def __init__(self, layout: str, policy: Settings | None, pins: Pins) -> None:
         self.policy = policy = policy or Settings()
         self.frozen = pins.whole
         scope = sorted(policy.hash_partitions or ())
@@ -73,21 +72,30 @@ class Rules:
         for ordering, cls, below in self.bounds(now_us):
             yield Bound(ordering, cls, below - self.grace_us(cls))
 
+    def key_cutoff_us(self, hash: str, now_us: int) -> int:
+        """The partition's dated keys before this have expired, unless pinned. 0 where age is not by key."""
+        lifetime_us = self.lifetimes_us.get(self.spec.class_and_cap(hash)[0]) if self.spec.age_from == "key" else None
+        return max(now_us - lifetime_us, 0) if lifetime_us else 0
+
+    @staticmethod
+    def ahead_from_us(now_us: int) -> int:
+        """Caps neither count nor take the rows that are dated this late or later."""
+        return now_us + FAR_AHEAD_US + 1
+
     def grace_us(self, cls: int) -> int:
         return (self.policy.grace_seconds or 0) * SECOND_US if self.spec.covers(cls) else 0
 
-    def expiries(self, cls: int, stamp: int | None, deadline: int | None) -> dict[Ordering, int]:
-        """The last instant at which a row with these marks is alive, by each ordering that ends it."""
-        return {
-            ordering: value + offsets[cls]
-            for (ordering, offsets), value in zip(self.offsets.items(), (stamp, deadline), strict=True)
-            if value is not None and cls in offsets
-        }
+    def expiries(self, cls: int, stamp: int | None, deadline: int | None) -> list[int | None]:
+        """The last instant at which a row is alive by its age, and by its deadline. None where nothing ends it."""
+        return [
+            value + offsets[cls] if value is not None and cls in offsets else None
+            for offsets, value in zip(self.offsets.values(), (stamp, deadline), strict=True)
+        ]
 
     def is_expired(self, cls: int, stamp: int | None, deadline: int | None, now_us: int) -> bool:
         if deadline is None and cls not in self.lifetimes_us:
             return False
-        return any(last_us < now_us for last_us in self.expiries(cls, stamp, deadline).values())
+        return any(last_us and last_us < now_us for last_us in self.expiries(cls, stamp, deadline))
 
     def below_sql(self, ordering: Ordering, cls: str = "p.class", now: str = ":now") -> str:
         """Null for a class that the ordering does not expire."""

@@ -8,6 +8,7 @@ import heapq
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from functools import cache
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
@@ -16,7 +17,7 @@ from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry import summary
 from node.store.expiry.rules import Bound, in_classes
-from node.store.rows import counters, keys
+from node.store.rows import keys
 from node.store.rows.counters import Entry, entry_columns
 from node.store.rows.erase import Batch, KeyRange
 from node.store.rows.orderings import BY_DEADLINE, BY_KEY, BY_RECENCY, NEVER, Ordering
@@ -41,7 +42,35 @@ class Candidates(Struct, gc=False):
 
 
 # For each ordering, the partition that a pass has come to among those that may be over a cap.
-CapWalk = dict[Ordering, int]
+SweepPlace = dict[Ordering, int]
+
+
+def due_batches(
+    session: Session, schema: Schema, now_us: int, batch_keys: int, place: SweepPlace
+) -> Generator[tuple[str, Batch], None, None]:
+    return Selector(session, schema, now_us, batch_keys).batches(place)
+
+
+class Backlog(Struct):
+    """What the sweep may erase now, counted up to a limit, and how long the oldest expired row has been overdue."""
+
+    expired: int = 0
+    over_cap: int = 0
+    lag_us: int = 0
+
+
+def backlog(session: Session, schema: Schema, now_us: int, limit: int) -> Backlog:
+    if not schema.ready or schema.rules.frozen:
+        return Backlog()
+    policy, lag_us, rows = schema.rules.policy, summary.lag_us(session, schema, now_us), 0
+    expired = summary.expired_total(session, schema, now_us, past_grace=True, limit=limit) if lag_us else 0
+    for ordering in [schema.spec.ordering] * bool(policy.keep_last) + [BY_RECENCY] * schema.own_lifetimes:
+        with closing(excesses(session, schema, ordering, now_us)) as claims:
+            rows += sum(max(claim.most, 0) for claim in islice(claims, limit))
+    if policy.max_bytes and (excess := excess_bytes(session, schema, now_us)) > 0:
+        ranked, size = (summary.class_total(session, schema, column) for column in ("ranked", "bytes"))
+        rows += -(-excess * ranked // size)  # as rows of the average size
+    return Backlog(expired, rows, lag_us)
 
 
 class Selector:
@@ -57,7 +86,7 @@ class Selector:
             schema.has_deadlines or schema.has_chunks or schema.spec.counts_bytes
         )
 
-    def batches(self, walk: CapWalk) -> Generator[tuple[str, Batch], None, None]:
+    def batches(self, walk: SweepPlace) -> Generator[tuple[str, Batch], None, None]:
         """Each batch with its reason. The caps come last, so that they count only what would stay."""
         schema, policy = self._schema, self._schema.rules.policy
         if schema.rules.frozen:
@@ -75,7 +104,7 @@ class Selector:
             with closing(batches):
                 for batch in batches:
                     yield reason, batch
-            counters.flush(self._session)
+            self._session.flush()
 
     def _expired(self, ordering: Ordering) -> Generator[Batch, None, None]:
         bounds = [bound for bound in self._schema.rules.erasable_bounds(self._now_us) if bound.ordering is ordering]
@@ -90,10 +119,10 @@ class Selector:
                     whole = 0 < count <= size
                     yield Candidates(part, cls, hash, low, below, count if whole else NEVER, whole)
 
-    def _over_cap(self, ordering: Ordering, walk: CapWalk) -> Generator[Batch, None, None]:
+    def _over_cap(self, ordering: Ordering, walk: SweepPlace) -> Generator[Batch, None, None]:
         return self._fill(self._excesses(ordering, walk), ordering, alive=True)
 
-    def _excesses(self, ordering: Ordering, walk: CapWalk) -> Generator[Candidates | None, None, None]:
+    def _excesses(self, ordering: Ordering, walk: SweepPlace) -> Generator[Candidates | None, None, None]:
         idle = 0
         with closing(excesses(self._session, self._schema, ordering, self._now_us, walk.get(ordering, 0))) as found:
             for claim in found:
@@ -158,7 +187,7 @@ class Selector:
             if not batch:
                 return
             yield batch
-            counters.flush(self._session)
+            self._session.flush()
 
 
 @cache
@@ -210,7 +239,7 @@ def excesses(
             FROM partitions p INDEXED BY partitions_over_cap
             WHERE p.schema = :schema AND p.id >= :first
                 AND p.class >= 0 AND (p.ranked > p.keep_last OR p.recent > p.last_n) ORDER BY p.id"""
-    params = {"schema": schema.id, "first": first_part, "now": now_us, "far": summary.far_us(now_us)}
+    params = {"schema": schema.id, "first": first_part, "now": now_us, "far": schema.rules.ahead_from_us(now_us)}
     with closing(session.db.execute(sql, params)) as partitions:
         for partition in partitions:
             yield Candidates(*partition)
@@ -220,15 +249,15 @@ def excess_bytes(session: Session, schema: Schema, now_us: int) -> int:
     rules, ordering = schema.rules, schema.spec.ordering
     excess = summary.class_total(session, schema, "bytes", rules.classes_in_scope) - (rules.policy.max_bytes or NEVER)
     if excess > 0:
-        counted = f"{in_classes('p.class', rules.classes_in_scope)} AND {ordering.value} < {summary.far_us(now_us)}"
+        kept = f"{in_classes('p.class', rules.classes_in_scope)} AND {ordering.value} < {rules.ahead_from_us(now_us)}"
         excess -= summary.far_ahead_total(session, schema, now_us, "r.size")
-        excess -= summary.expired_total(session, schema, now_us, amount="r.size", where=counted)
+        excess -= summary.expired_total(session, schema, now_us, amount="r.size", where=kept)
     return excess
 
 
 def oldest(session: Session, schema: Schema, count: int, now_us: int, *, alive: bool | None) -> list[Entry]:
     """The oldest covered rows, across partitions. Only partitions whose head could place are opened."""
-    ordering, far_us = schema.spec.ordering, summary.far_us(now_us)
+    ordering, far_us = schema.spec.ordering, schema.rules.ahead_from_us(now_us)
     sql = f"""SELECT p.oldest, p.id, p.class, p.hash FROM {ordering.partitions}
         WHERE p.schema = ? AND p.class = ? AND p.oldest < ? ORDER BY p.oldest"""
     best: list[tuple[int, int, int, bytes, Entry]] = []

@@ -3,7 +3,7 @@
 from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
-from node.store.expiry.rules import FAR_AHEAD_US, Bound, in_classes
+from node.store.expiry.rules import Bound, in_classes
 from node.store.rows.orderings import NEVER
 
 
@@ -100,14 +100,9 @@ def far_ahead_total(session: Session, schema: Schema, now_us: int, amount: str =
             SELECT {amount} AS amount FROM partitions p INDEXED BY partitions_ahead CROSS JOIN {ordering.table}
             WHERE p.schema = :schema AND p.ahead >= :far AND {in_classes("p.class", schema.rules.classes_in_scope)}
                 AND {ordering.within(":far", str(NEVER))} LIMIT :limit)""",
-        {"schema": schema.id, "far": far_us(now_us), "limit": limit},
+        {"schema": schema.id, "far": schema.rules.ahead_from_us(now_us), "limit": limit},
     )
     return int(total)
-
-
-def far_us(now_us: int) -> int:
-    """The first instant that is over a year ahead."""
-    return now_us + FAR_AHEAD_US + 1
 
 
 def overdue_us(session: Session, schema: Schema, bound: Bound) -> int:
@@ -123,3 +118,8 @@ def overdue_us(session: Session, schema: Schema, bound: Bound) -> int:
 
 def lag_us(session: Session, schema: Schema, now_us: int) -> int:
     return max((overdue_us(session, schema, b) for b in schema.rules.erasable_bounds(now_us)), default=0)
+
+
+def rows_ahead(session: Session, schema: Schema, now_us: int, limit: int) -> int:
+    uses_age = schema.ready and schema.rules.policy.uses_age
+    return far_ahead_total(session, schema, now_us, limit=limit) if uses_age else 0

@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from node.store.catalog import audit
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry.rules import FAR_AHEAD_US
@@ -98,6 +97,8 @@ class CounterChanges(Struct, gc=False):
 def of(session: Session, schema: Schema, part: int, cls: int) -> CounterChanges:
     tally: CounterChanges | None = session.counter_changes.get(part)
     if tally is None:
+        if not session.counter_changes:
+            session.unwritten.append(lambda: _flush(session))
         tally = session.counter_changes[part] = CounterChanges(schema, cls)
     return tally
 
@@ -122,10 +123,7 @@ def _update_sql(age_ordering: Ordering | None, deadlines: bool, rare: bool) -> s
     return f"UPDATE partitions AS p SET {', '.join(changes)} WHERE id = ?1"
 
 
-def flush(session: Session) -> None:
-    """Must run before the commit, and before anything reads `partitions` or `classes` again."""
-    if not session.counter_changes:
-        return
+def _flush(session: Session) -> None:
     updates: dict[tuple[Ordering | None, bool, bool], list[tuple[Any, ...]]] = defaultdict(list)
     sums: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0, 0, 0, 0])
     shrunk = []
@@ -159,4 +157,3 @@ def flush(session: Session) -> None:
         [(*key, *total) for key, total in sums.items() if any(total)],
     )
     session.counter_changes.clear()
-    audit.write_erasures(session)

@@ -1,17 +1,18 @@
 """The one erase path. Nothing else deletes from `rows`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from node.store.catalog import audit
 from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
+from node.store.engine.session import Event, Session
 from node.store.rows import counters
 from node.store.rows.counters import Entry
 from node.store.rows.orderings import PINNED_ROW
 from node.values import limits
+from node.wire.base import Fields
 
 
 class KeyRange(Struct, gc=False):
@@ -72,16 +73,14 @@ def erase(session: Session, schema: Schema, batch: Batch, caller: str, reason: s
 
     if files:
         db.executemany("UPDATE chunk_files SET loose = 1 WHERE name = ?", files)
-    audit.note_erasure(session, now_us, schema.id, schema.label, caller, erased, reason)
-    if schema.id in session.followed:
-        _announce(session, schema, batch, reason)
+    audit.record_erasures(session, schema.id, [audit.Erasure(now_us, schema.label, caller, erased, reason)])
+    session.events.append(Event(schema.id, _event_lines(batch, reason)))
     return erased
 
 
-def _announce(session: Session, schema: Schema, batch: Batch, reason: str) -> None:
+def _event_lines(batch: Batch, reason: str) -> Iterator[tuple[str, Fields]]:
     counts: Counter[str] = Counter()
     for item in batch:
         counts[item.hash] += item.count if isinstance(item, KeyRange) else 1
-    session.events += [
-        (schema.id, hash, {"event": "erase", "count": count, "reason": reason}) for hash, count in counts.items()
-    ]
+    for hash, count in counts.items():
+        yield hash, {"event": "erase", "count": count, "reason": reason}

@@ -29,9 +29,6 @@ class Row(Entry, gc=False):
     body: bytes
     expired: bool
 
-    def fields(self, session: Session) -> Fields:
-        return shapes.unpack(session, self.hash, self.at, self.rest, self.shape, self.body)
-
     @property
     def key_text(self) -> str:
         return keys.key_text(self.at, self.rest)
@@ -50,10 +47,14 @@ class Span(Struct, frozen=True):
     written_since: int = 0
     written_until: int = NEVER
 
+    @classmethod
+    def point(cls, hash: str | None, position: Position) -> "Span":
+        return cls(hash, position, keys.after(position))
+
     @property
     def address(self) -> Address | None:
         """When the span is exactly one key."""
-        return (self.hash, self.low) if self.hash is not None and self == point(self.hash, self.low) else None
+        return (self.hash, self.low) if self.hash is not None and self == self.point(self.hash, self.low) else None
 
     def where(self) -> str:
         terms = ["p.schema = :schema"]
@@ -87,8 +88,8 @@ class Span(Struct, frozen=True):
         return Span(hash, *bounds, self.dated, self.written_since, self.written_until)
 
 
-def point(hash: str | None, position: Position) -> Span:
-    return Span(hash, position, keys.after(position))
+def fields(session: Session, row: Row) -> Fields:
+    return shapes.unpack(session, row.hash, row.at, row.rest, row.shape, row.body)
 
 
 ALL_ROWS = "partitions p CROSS JOIN rows r NOT INDEXED ON r.part = p.id"

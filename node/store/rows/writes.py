@@ -1,5 +1,6 @@
 """Writing rows."""
 
+from collections.abc import Iterator
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -10,7 +11,7 @@ from node.errors import Conflict, TooLarge, command
 from node.store.catalog import audit
 from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
+from node.store.engine.session import Event, Session
 from node.store.rows import counters, keys, reads
 from node.store.rows.counters import CounterChanges
 from node.store.rows.erase import erase
@@ -18,7 +19,7 @@ from node.store.rows.orderings import BY_KEY, NEVER
 from node.store.rows.reads import Address, Row
 from node.store.rows.shapes import Packer, Shape
 from node.values import limits
-from node.wire.base import Fields, Key
+from node.wire.base import Fields
 
 # Its id, its tally, and the size of its hash.
 _Partition = tuple[int, CounterChanges, int]
@@ -47,23 +48,21 @@ def _insert_sql(width: int, rows: int) -> str:
     return f"INSERT OR REPLACE INTO rows ({', '.join(_ALL_COLUMNS[:width])}) VALUES {values}"
 
 
-def key_options(key: Key) -> list[str]:
-    return [*(("--hash", key.hash) if key.hash else ()), *(("--range", key.range) if key.range else ())]
-
-
 class RowWriter:
-    """Buffers writes to one schema within a transaction. Call `flush` last.
+    """Buffers writes to one schema within a transaction, which writes them out when it needs them.
 
     A `put` that raises has changed nothing, so a caller may go on with its other rows.
     """
 
     def __init__(self, session: Session, schema: Schema, now_us: int) -> None:
-        self.session = session
+        self._session = session
         self.schema = schema
         self._now_us = now_us
         self._partitions: dict[str, _Partition] = {}
         self._pending: dict[tuple[int, int, bytes], tuple[Any, ...]] = {}
+        self._announced: list[tuple[Address, Fields, bool]] = []
         self._packers: dict[tuple[Any, ...], Packer] = session.cache.setdefault(("packers", schema.id), {})
+        self._event: Event | None = None
         self._marks = schema.spec.marks
         self._by_key = schema.spec.ordering is BY_KEY
         key = schema.info.key
@@ -79,14 +78,17 @@ class RowWriter:
             return None
         if (partition[0], at, rest) in self._pending:
             self._insert_pending()
-        row = reads.find(self.session, self.schema, address, self._now_us)
+        row = reads.find(self._session, self.schema, address, self._now_us)
         if row and row.recency is not None:  # an earlier write of this batch may have changed N
             row.last_n = partition[1].last_n or row.last_n
         return row
 
+    def fields(self, row: Row) -> Fields:
+        return reads.fields(self._session, row)
+
     def rows_in(self, span: reads.Span) -> list[Row]:
         """Those stored before the last flush, expired or not."""
-        return list(reads.scan(self.session, self.schema, span, self._now_us, include_expired=True))
+        return list(reads.scan(self._session, self.schema, span, self._now_us, include_expired=True))
 
     def put(self, address: Address, fields: Fields, written_us: int, old: Row | None, own: RowOptions = PLAIN) -> bool:
         """Replace `old`, which is what `find` gave. Returns whether the new row is already expired."""
@@ -128,7 +130,18 @@ class RowWriter:
         changes.add(stamp, deadline, recency is not None, doubt, size)
         if at > changes.top:
             changes.top = at
-        return self.schema.rules.is_expired(changes.cls, stamp, deadline, self._now_us)
+        if not (expired := self.schema.rules.is_expired(changes.cls, stamp, deadline, self._now_us)):
+            self.announce(address, fields)
+        return expired
+
+    def announce(self, address: Address, fields: Fields, *, ephemeral: bool = False) -> None:
+        """Followers hear of the row when the transaction commits. `put` does this for the rows that it stores."""
+        events = self._session.events
+        if not events or events[-1] is not self._event:
+            self._announced = []
+            self._event = Event(self.schema.id, _event_lines(self.schema, self._announced))
+            events.append(self._event)
+        self._announced.append((address, fields, ephemeral))
 
     def would_expire(self, address: Address, fields: Fields, written_us: int, own: RowOptions) -> bool:
         """What `put` would return."""
@@ -138,24 +151,23 @@ class RowWriter:
 
     def delete(self, row: Row, reason: str) -> None:
         self.require_unpinned(row)
-        self.flush()
-        erase(self.session, self.schema, [row], audit.USER, reason, self._now_us)
-        counters.flush(self.session)
+        self._session.flush()
+        erase(self._session, self.schema, [row], audit.USER, reason, self._now_us)
+        self._session.flush()
 
     def require_unpinned(self, row: Row) -> None:
         if row.pinned_in(self.schema):
-            options = key_options(self.schema.key(row.hash, row.key_text))
+            options = self.schema.key(row.hash, row.key_text).options()
             raise Conflict(
                 f"That row of {self.schema.label} is pinned, so nothing may erase or overwrite it.",
                 command("schema-retention", "explain", "--schema", self.schema.label, *options),
                 code="pinned",
             )
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         self._insert_pending()
         for _, changes, _ in self._partitions.values():
             changes.notice_ahead(self._now_us)
-        counters.flush(self.session)
         self._partitions.clear()
 
     def _insert_pending(self) -> None:
@@ -170,15 +182,17 @@ class RowWriter:
             if whole:
                 starts = range(0, whole, _ROWS_A_STATEMENT)
                 groups = (tuple(chain.from_iterable(rows[i : i + _ROWS_A_STATEMENT])) for i in starts)
-                self.session.run_many(_insert_sql(width, _ROWS_A_STATEMENT), groups)
-            self.session.run_many(_insert_sql(width, 1), rows[whole:])
+                self._session.run_many(_insert_sql(width, _ROWS_A_STATEMENT), groups)
+            self._session.run_many(_insert_sql(width, 1), rows[whole:])
 
     def _note(self, own: RowOptions, changes: CounterChanges) -> None:
         changes.last_n = own.last_n or changes.last_n
         if (own.expires_us or own.last_n) and not self.schema.own_lifetimes:
-            self.schema = catalog.update(self.session, self.schema, own_lifetimes=True)
+            self.schema = catalog.update(self._session, self.schema, own_lifetimes=True)
+        if own.chunk:
+            self._session.run("UPDATE chunk_files SET loose = 0 WHERE name = ?", (own.chunk,))
         if own.chunk and not self.schema.has_chunks:
-            self.schema = catalog.update(self.session, self.schema, has_chunks=True)
+            self.schema = catalog.update(self._session, self.schema, has_chunks=True)
         changes.schema = self.schema
 
     def _new_packer(self, shape: tuple[Any, ...]) -> Packer:
@@ -186,11 +200,11 @@ class RowWriter:
             raise _row_too_large()
         if len(self._packers) > 1000:
             self._packers.clear()
-        packer = self._packers[shape] = Packer(self.session, self.schema.id, Shape(*shape))
+        packer = self._packers[shape] = Packer(self._session, self.schema.id, Shape(*shape))
         return packer
 
     def _load(self, hash: str) -> _Partition | None:
-        found = self.session.one(
+        found = self._session.one(
             "SELECT id, class, oldest, top FROM partitions WHERE schema = ? AND hash = ?",
             (self.schema.id, hash),
         )
@@ -198,18 +212,26 @@ class RowWriter:
 
     def _create(self, hash: str) -> _Partition:
         cls, cap = self.schema.spec.class_and_cap(hash)
-        self.session.run(
+        self._session.run(
             "INSERT INTO partitions (schema, class, hash, keep_last) VALUES (?, ?, ?, ?)",
             (self.schema.id, cls, hash, cap),
         )
-        return self._remember(hash, self.session.db.last_insert_rowid(), cls, None, -1)
+        return self._remember(hash, self._session.db.last_insert_rowid(), cls, None, -1)
 
     def _remember(self, hash: str, part: int, cls: int, oldest: int | None, top: int) -> _Partition:
-        changes = counters.of(self.session, self.schema, part, cls)
+        changes = counters.of(self._session, self.schema, part, cls)
         changes.oldest = NEVER if oldest is None else oldest
         changes.top = top
+        if not self._partitions:
+            self._session.unwritten.append(self._flush)
         partition = self._partitions[hash] = (part, changes, len(hash.encode()))
         return partition
+
+
+def _event_lines(schema: Schema, rows: list[tuple[Address, Fields, bool]]) -> Iterator[tuple[str, Fields]]:
+    for (hash, position), fields, ephemeral in rows:
+        key = schema.key(hash, keys.key_text(*position))
+        yield key.hash or "", {"event": "write", "key": key, "fields": fields, "ephemeral": ephemeral}
 
 
 def _row_too_large() -> TooLarge:

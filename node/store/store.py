@@ -1,0 +1,113 @@
+"""An open store: its transactions, and the work on its files that no transaction can do."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from node.store.engine import snapshots
+from node.store.engine.reader import ReadEngine
+from node.store.engine.session import Event, disk_full
+from node.store.engine.shrinking import Shrinker
+from node.store.engine.space import MARGIN_BYTES
+from node.store.engine.writer import WriteEngine
+from node.store.expiry import reindex
+from node.store.transactions import Reading, Writing
+
+T = TypeVar("T")
+
+
+class StoreReader:
+    """Needs no ownership of the home. A store that does not exist yet reads as an empty one."""
+
+    def __init__(self, path: Path, engine: ReadEngine | None = None) -> None:
+        self._reader = engine = engine or ReadEngine(path)
+        self.exists, self.stopping = engine.exists, engine.stopping
+        self.require_running, self.interrupt, self.close = engine.require_running, engine.interrupt, engine.close
+        self.wal_bytes = engine.wal_bytes
+
+    def free_bytes(self) -> int:
+        return self._reader.reserve.free_bytes()
+
+    @contextmanager
+    def reading(self) -> Iterator[Reading]:
+        """A read holds back the WAL, so never wait on a client inside one."""
+        with self._reader.reading() as session:
+            yield Reading(session)
+
+    @property
+    def full(self) -> bool:
+        """Whether writes are refused for lack of space."""
+        return self.exists and not self._reader.reserve.held
+
+
+class Store(StoreReader):
+    """Only the process that holds the home's lock may open one. `publish` gets the events of each commit."""
+
+    def __init__(self, path: Path) -> None:
+        self.publish: Callable[[list[Event]], None] = lambda events: None
+        self._writer = WriteEngine(path, lambda events: self.publish(events))
+        super().__init__(path, self._writer)
+        files = Shrinker(self._writer)
+        self.checkpoint, self.shrink_step, self.keep_reserve = files.checkpoint, files.shrink_step, files.keep_reserve
+
+    def write(self, work: Callable[[Writing], T], *, durable: bool = True, grows: bool = False) -> T:
+        """For a request. Writes that arrive together share a commit, and so an fsync.
+
+        `grows` marks work that a full disk refuses, so that the sweep has room. There, `work` may run twice.
+        """
+        return self._writer.write(lambda session: work(Writing(session)), durable=durable, grows=grows)
+
+    @contextmanager
+    def writing(self, *, durable: bool = False, despite_stop: bool = False) -> Iterator[Writing]:
+        """For a slice of background work, which has a transaction to itself."""
+        self._writer.make_room()
+        with self._writer.transaction(durable=durable, despite_stop=despite_stop) as session:
+            yield Writing(session)
+
+    def reindex(self, schema_id: int, now_us: int, report: Callable[[int], None]) -> None:
+        with self._writer.transaction() as session:
+            for done in reindex.steps(session, schema_id, now_us):
+                report(done)
+                self._writer.commit_and_go_on(session)
+
+    @property
+    def full(self) -> bool:
+        return self._writer.full
+
+    @property
+    def writes(self) -> int:
+        """How many writes of rows there have been, so that background work can tell when to step lightly."""
+        return self._writer.writes
+
+    @property
+    def others_wait(self) -> bool:
+        """Whether another thread is waiting for the running write transaction to end."""
+        return bool(self._writer.lock.waiting)
+
+    def require_room(self, size: int) -> None:
+        if self.free_bytes() < size + MARGIN_BYTES:
+            raise disk_full(self._writer.path)
+
+    def snapshot(self, target: Path, report: Callable[[int], None]) -> None:
+        """A consistent copy with no erased byte in it, on disk when this returns. `report` gets its size so far."""
+        snapshots.cut(self._writer, target, report)
+
+    def compact(self, scratch: Path, report: Callable[[int], None]) -> tuple[int, int]:
+        """Rewrite the store while reads go on and writes wait. Returns its size before and after."""
+        return snapshots.compact(self._writer, scratch, report)
+
+    def replace_with(self, snapshot: Path, check: Callable[[], None], then: Callable[[], None]) -> None:
+        """No write comes between `check`, the swap of the files and `then`."""
+        with self._writer.lock:
+            check()
+            self._writer.replace_file(snapshot)
+            self.publish([Event(None)])
+            then()
+
+
+@contextmanager
+def open_snapshot(path: Path, *, writable: bool = False) -> Iterator[Writing]:
+    """A snapshot that nobody else has open. A writable one is first brought to the current format."""
+    with snapshots.opened(path, writable=writable) as session:
+        yield Writing(session)

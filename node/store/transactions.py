@@ -1,0 +1,124 @@
+"""Read and write transactions. Their methods are the functions named here, which take the connection first."""
+
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from node.store import integrity
+from node.store.catalog import audit, chunk_index, pins, saved_counters, schemas
+from node.store.engine.session import Session
+from node.store.expiry import preview, selection, summary
+from node.store.rows import erase, reads, shapes, writes
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _method(
+    function: Callable[Concatenate[Session, P], T], *, flush: bool = True
+) -> Callable[Concatenate["Reading", P], T]:
+    def method(transaction: "Reading", /, *args: Any, **kwargs: Any) -> T:
+        # Rows and counters are buffered, and a call must see all that its transaction has written.
+        if flush:
+            transaction._session.flush()
+        return function(transaction._session, *args, **kwargs)
+
+    return method
+
+
+class Reading:
+    """One consistent view of the store."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    # Schemas
+    schema = _method(schemas.resolve)
+    find_schema = _method(schemas.find)
+    schema_by_id = _method(schemas.get)
+    reload = _method(schemas.reload)
+    schemas_with_retention = _method(schemas.with_retention)
+    expiring_schemas = _method(schemas.expiring)
+    all_schemas = _method(schemas.everything)
+    declared_as = _method(schemas.declared_as)
+    label_taken = _method(schemas.label_taken)
+    known_fields = _method(shapes.known_fields)
+
+    # Rows
+    find = _method(reads.find)
+    scan = _method(reads.scan)
+    count = _method(reads.count)
+    fields = _method(reads.fields)
+    stored_rows = _method(summary.stored_rows)
+    rows_by_schema = _method(summary.rows_by_schema)
+    users_rows = _method(summary.users_rows)
+    has_partition = _method(summary.has_partition)
+
+    # Expiry
+    backlog = _method(selection.backlog)
+    undated_rows = _method(summary.undated_rows)
+    has_undated_keys = _method(summary.has_undated_keys)
+    rows_ahead = _method(summary.rows_ahead)
+    impact = _method(preview.impact)
+    overdue = _method(preview.overdue)
+    is_over_cap = _method(preview.is_over_cap)
+    undated_keys = _method(preview.undated_keys)
+
+    # Pins
+    find_pin = _method(pins.find)
+    pins_covering = _method(pins.covering)
+    first_pins = _method(pins.first)
+    pin_count = _method(pins.count)
+
+    # The audit
+    erasures = _method(audit.erasures)
+    changes = _method(audit.changes)
+    erased_totals = _method(audit.totals)
+    has_aged_audit = _method(audit.has_aged_entries)
+
+    # Chunk files
+    chunk_file = _method(chunk_index.find)
+    attached_chunks = _method(chunk_index.attached)
+    orphaned_chunks = _method(chunk_index.orphaned)
+    chunk_bytes = _method(chunk_index.total_bytes)
+
+    # The store as a whole
+    setting = _method(Session.setting)
+    sweep_counters = _method(saved_counters.load)
+    page_bytes = _method(Session.page_bytes)
+    problems = _method(integrity.problems)
+    file_problems = _method(integrity.file_problems)
+
+
+class Writing(Reading):
+    """All or nothing. It keeps the counters, the audit of erasures and the followers' events by itself."""
+
+    # Schemas
+    create_schema = _method(schemas.create)
+    update_schema = _method(schemas.update)
+    remove_schema = _method(schemas.remove)
+    add_identity = _method(schemas.add_identity)
+    propose = _method(schemas.propose)
+    save_policy = _method(schemas.save_policy)
+
+    # Rows
+    rows = _method(writes.RowWriter)
+    due_batches = _method(selection.due_batches)
+    erase = _method(erase.erase, flush=False)
+    oldest_rows = _method(selection.oldest)
+
+    # Pins
+    add_pin = _method(pins.add)
+    remove_pin = _method(pins.remove)
+
+    # The audit
+    record_change = _method(audit.record_change)
+    trim_audit = _method(audit.trim)
+
+    # Chunk files
+    add_orphaned_chunks = _method(chunk_index.add_orphaned)
+    condemn_chunks = _method(chunk_index.condemn)
+    remove_chunks = _method(chunk_index.remove)
+
+    # The store as a whole
+    save_setting = _method(Session.save_setting)
+    save_sweep_counters = _method(saved_counters.save)
