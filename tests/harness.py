@@ -195,8 +195,12 @@ class RealHome:
     def spawn(self, *arguments, env=None, **options):
         self.client.close()
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL} | options
-        self._processes.append(subprocess.Popen([LASTDB, *map(str, arguments)], env=self.environment(env), **options))
-        return self._processes[-1]
+        return self.track(subprocess.Popen([LASTDB, *map(str, arguments)], env=self.environment(env), **options))
+
+    def track(self, process):
+        """It is killed when the test ends."""
+        self._processes.append(process)
+        return process
 
     def start(self, env=None, **options):
         self.daemon = self.spawn("node", "run", env=env, stdout=None, stderr=None, **options)
@@ -207,6 +211,10 @@ class RealHome:
     def stop(self, how=signal.SIGTERM):
         self.daemon.send_signal(how)
         return self.daemon.wait()
+
+    def freeze(self):
+        self.daemon.send_signal(signal.SIGSTOP)
+        os.waitpid(self.daemon.pid, os.WUNTRACED)
 
     def connect(self):
         connection = HTTPConnection("lastdb")
