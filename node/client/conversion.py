@@ -89,7 +89,7 @@ def moment(value: Moment | None) -> Time | None:
 def row_ttl(value: Duration | None) -> str | None:
     """Part of a millisecond counts as a whole one."""
     if isinstance(value, timedelta) and value > timedelta(0) and value % _SECOND:
-        return f"time:{-(-value // _MILLISECOND)}"
+        return f"time:{math.ceil(value / _MILLISECOND)}"
     return None if value is None else _duration_text(value)
 
 
