@@ -1,14 +1,14 @@
 """Writing and deleting rows, one at a time or in a batch that is all or nothing."""
 
 import os
-from typing import Any
 
 import msgspec
 
+from node.api import read_then_write
 from node.api.addresses import address_of, key_of, no_such_row
-from node.api.row_checks import parse_row_ttl
+from node.api.row_checks import RowTtl, parse_row_ttl
 from node.api.writing import Target, check_batch_size
-from node.errors import Conflict, Invalid, NodeError, quoted
+from node.errors import Invalid, NodeError
 from node.runtime import Node
 from node.store import (
     PLAIN,
@@ -20,7 +20,7 @@ from node.store import (
 )
 from node.values.times import format_time
 from node.wire.base import Fields
-from node.wire.rows import BatchMutated, Expected, Mutated, Mutation, MutationBatch
+from node.wire.rows import BatchMutated, Mutated, Mutation, MutationBatch
 
 _REMOVALS = ("delete", "purge")
 
@@ -32,7 +32,10 @@ def mutate(node: Node, request: Mutation) -> Mutated:
 def mutate_batch(node: Node, request: MutationBatch) -> BatchMutated:
     check_batch_size(request.mutations)
     results = _commit(node, request.mutations, request.ttl)
-    return BatchMutated([result.mutation_id for result in results], len(results))
+    reply = BatchMutated([result.mutation_id for result in results], len(results))
+    if any(result.values for result in results):
+        reply.values = [result.values or {} for result in results]
+    return reply
 
 
 def _commit(node: Node, mutations: list[Mutation], ttl: str | None) -> list[Mutated]:
@@ -75,20 +78,30 @@ def _apply(target: Target, mutation: Mutation, ttl_text: str | None, written_us:
         address = _locate(target, mutation, fields, written_us, may_be_now=not removal)
     old = target.rows.find(address)
     alive = old if old and not old.expired else None
+    if not alive and (mutation.must_exist or mutation.mutation_type == "purge"):
+        raise no_such_row(schema)
+    current = target.rows.fields(alive) if alive and (mutation.expected or mutation.increment) else {}
     if mutation.expected:
-        _check_expected(mutation.expected, target.rows.fields(alive) if alive else {})
+        read_then_write.check_expected(mutation.expected, current)
+    values = read_then_write.incremented(schema, mutation, current) if mutation.increment else {}
 
     expired = False
     if removal:
-        if mutation.mutation_type == "purge" and not alive:
-            raise no_such_row(schema)
         if old:  # even an expired one, which a longer lifetime would otherwise bring back
             target.rows.delete(old, mutation.mutation_type)
     else:
+        fields |= values
         target.checker.check(fields)
+        ttl = None if ttl_text is None else parse_row_ttl(ttl_text)
+        if values and ttl and ttl.ephemeral:
+            raise Invalid("An ephemeral row is not stored, so it cannot keep a count.", "Give it a duration.")
+        if values and alive:  # a counter's window is not moved by the hits in it
+            ttl = None
         merge_into = None if mutation.mutation_type == "put" else alive
-        expired = _store(target, address, fields, ttl_text, written_us, old, merge_into)
-    return Mutated(os.urandom(16).hex(), key_of(schema, address), alive is not None, expired)
+        expired = _store(target, address, fields, ttl, written_us, old, merge_into)
+    return Mutated(
+        os.urandom(16).hex(), key_of(schema, address), alive is not None, expired, values=values or msgspec.UNSET
+    )
 
 
 def _locate(target: Target, mutation: Mutation, fields: Fields, written_us: int, *, may_be_now: bool) -> Address:
@@ -107,13 +120,12 @@ def _store(
     target: Target,
     address: Address,
     fields: Fields,
-    ttl_text: str | None,
+    ttl: RowTtl | None,
     written_us: int,
     old: Row | None,
     merge_into: Row | None,
 ) -> bool:
     """Returns whether the row is already expired."""
-    ttl = None if ttl_text is None else parse_row_ttl(ttl_text)
     if ttl and ttl.ephemeral:
         check_depth(fields)
         target.rows.announce(address, fields, ephemeral=True)
@@ -124,20 +136,3 @@ def _store(
         if ttl is None and (merge_into.expires or merge_into.last_n):
             own = RowOptions(merge_into.expires, merge_into.last_n)
     return target.rows.put(address, fields, written_us, old, own)
-
-
-def _check_expected(expected: Expected, fields: Fields) -> None:
-    found = fields.get(expected.field)
-    if expected.type == "absent" and expected.value is not None:
-        raise Invalid("An `absent` expectation takes no value.", 'Use "type": "value".')
-    if not _same(found, expected.value):
-        state = "is absent" if found is None else f"is {msgspec.json.encode(found)[:80].decode(errors='ignore')}"
-        raise Conflict(
-            f"The field {quoted(expected.field)} {state}, which is not what was expected.",
-            "Read the row again, then retry.",
-            code="cas_conflict",
-        )
-
-
-def _same(found: Any, expected: Any) -> bool:
-    return bool(found == expected) and isinstance(found, bool) == isinstance(expected, bool)

@@ -73,18 +73,19 @@ def query(view: View, request: wire.Query) -> wire.Page:
             request.include_expired,
         )
         results = [wire.Result(schema.key(row.hash, row.key_text), tx.fields(row)) for row in rows]
-        total = hidden = None
+        total = request.cursor.total_count if request.cursor else None
+        hidden = None
         if after is None and len(rows) == len(spans) and all(span.address for span in spans):
             total, hidden = len(rows), 0  # each key that was named has been found
-        elif after is None:
+        elif request.count and total is None:  # the first page, or a cursor that is a bare key
             counts = [tx.count(schema, span, now_us) for span in spans]
-            hidden = 0 if request.include_expired else sum(expired for _, expired in counts)
-            total = sum(stored for stored, _ in counts) - hidden
+            left_out = 0 if request.include_expired else sum(expired for _, expired in counts)
+            total, hidden = sum(stored for stored, _ in counts) - left_out, None if after else left_out
         skips_undated = any(span.dated for span in spans) and tx.has_undated_keys(schema)
     if names := request.fields:
         for result in results:
             result.fields = {name: result.fields[name] for name in names if name in result.fields}
-    following = results[-1].key if has_more and results else None
+    following = wire.Cursor(results[-1].key.hash, results[-1].key.range, total) if has_more and results else None
     return wire.Page(results, total, hidden, len(results), limit, offset, has_more, following, skips_undated)
 
 

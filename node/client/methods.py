@@ -14,6 +14,7 @@ from node.errors import Invalid, NotFound
 from node.values import limits
 from node.wire import disk, retention, routes, rows, schemas
 from node.wire.base import Fields, Key, Nothing
+from node.wire.routes import Request, Response, Route
 from node.wire.status import Status
 
 
@@ -60,6 +61,30 @@ class Client(Caller):
         """Set these fields and keep the row's others, and its own lifetime unless `ttl` is given."""
         return self.call(routes.MUTATE, rows.Mutation(schema, "update", fields, ttl=conversion.row_ttl(ttl))).key
 
+    def update(self, schema: str, fields: Fields, *, ttl: Duration | None = None) -> bool:
+        """As `merge`, but False when the row is absent or expired, and then nothing is written."""
+        mutation = rows.Mutation(schema, "update", fields, ttl=conversion.row_ttl(ttl), must_exist=True)
+        return self._unless_absent(routes.MUTATE, mutation) is not None
+
+    def increment(
+        self, schema: str, fields: Fields, field: str, by: float = 1, *, ttl: Duration | None = None
+    ) -> int | float:
+        """Merge `fields`, add `by` to `field`, and return its new value. `ttl` applies only if this creates the row."""
+        mutation = rows.Mutation(schema, "update", fields, ttl=conversion.row_ttl(ttl), increment={field: by})
+        value: float = (self.call(routes.MUTATE, mutation).values or {})[field]
+        return value
+
+    def compare_and_swap(
+        self, schema: str, fields: Fields, field: str, expected: Any, *, ttl: Duration | None = None
+    ) -> Key:
+        """As `merge`, but only if `field` now has the `expected` value, where None means absent.
+
+        Otherwise it raises `Conflict`, with the value that it found as `details["actual"]`.
+        """
+        condition = rows.Expected("value", field, expected)
+        mutation = rows.Mutation(schema, "update", fields, ttl=conversion.row_ttl(ttl), expected=condition)
+        return self.call(routes.MUTATE, mutation).key
+
     def put_many(self, schema: str, many: Iterable[Fields], *, ttl: Duration | None = None) -> int:
         """All or nothing."""
         batch = rows.MutationBatch([rows.Mutation(schema, "put", fields) for fields in many], conversion.row_ttl(ttl))
@@ -71,8 +96,13 @@ class Client(Caller):
 
     def get(self, schema: str, hash: KeyPart | None = None, range: KeyPart | None = None) -> Fields | None:
         """None when the row is absent or expired."""
+        got = self._unless_absent(routes.GET, rows.Get(schema, conversion.key(hash, range)))
+        return got.fields if got else None
+
+    def _unless_absent(self, route: Route[Request, Response], request: Request) -> Response | None:
+        """None for an absent row. An absent schema is still an error."""
         try:
-            return self.call(routes.GET, rows.Get(schema, conversion.key(hash, range))).fields
+            return self.call(route, request)
         except NotFound as error:
             if error.code != NotFound.code:
                 raise
@@ -113,6 +143,7 @@ class Client(Caller):
             since=conversion.moment(since),
             until=conversion.moment(until),
             include_expired=include_expired,
+            count=False,
         )
         return (result.fields for page in self.pages(query) for result in page.results)
 

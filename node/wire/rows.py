@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from node.wire.base import Count, Fields, Key, Positive, Reply, Strict
 from node.wire.schemas import SchemaRef
@@ -16,8 +16,11 @@ class Expected(Strict):
     value: Any = None
 
 
-class Mutation(Strict):
-    """`create` and `update` merge into the row; `put` replaces it."""
+class Mutation(Strict, omit_defaults=True):
+    """`create` and `update` merge into the row; `put` replaces it.
+
+    With `increment`, `ttl` applies only if the row is created. `convergence` is LastDB's, and is ignored.
+    """
 
     schema: str
     mutation_type: Literal["create", "update", "put", "delete", "purge"]
@@ -27,26 +30,34 @@ class Mutation(Strict):
     expected: Expected | None = None
     ttl: str | None = None
     type: Literal["mutation"] = "mutation"
+    must_exist: bool = False
+    increment: dict[str, int | float] = {}
+    convergence: str | None = None
 
 
 class Mutated(Reply):
-    """`expired`: the row was stored, but is already past its lifetime."""
+    """`expired`: the row was stored, but is already past its lifetime. `values`: the results of an increment."""
 
     mutation_id: str
     key: Key
     existed: bool
     expired: bool
     success: bool = True
+    values: Fields | UnsetType = UNSET
 
 
-class MutationBatch(Strict):
+class MutationBatch(Strict, omit_defaults=True):
     mutations: list[Mutation]
     ttl: str | None = None
+    convergence: str | None = None
 
 
 class BatchMutated(Reply):
+    """If any mutation has an increment, `values` has the results of each mutation."""
+
     mutation_ids: list[str]
     count: int
+    values: list[Fields] | UnsetType = UNSET
 
 
 class Import(SchemaRef):
@@ -102,17 +113,24 @@ class Filter(Strict, rename="pascal", omit_defaults=True):
     hash_range_keys: list[tuple[str, str]] | None = None
 
 
-class Query(Strict):
+class Cursor(Key, frozen=True, gc=False):
+    """The last key of a page. It carries the first page's count, so that later pages need not count again."""
+
+    total_count: Count | None = None
+
+
+class Query(Strict, omit_defaults=True):
     schema_name: str
     fields: list[str] | None = None
     filter: Filter | None = None
     limit: Count | None = None
     offset: Count | None = None
-    cursor: Key | None = None
+    cursor: Cursor | None = None
     sort_order: Literal["asc", "desc"] | None = None
     since: Time | None = None
     until: Time | None = None
     include_expired: bool = False
+    count: bool = True
 
 
 class Result(Struct, gc=False):
@@ -123,7 +141,10 @@ class Result(Struct, gc=False):
 
 
 class Page(Reply):
-    """The counts are null on pages that follow a cursor. `skips_undated`: the times asked for leave out some keys."""
+    """The counts are null if the query asked for none, and `hidden_expired` also on pages that follow a cursor.
+
+    `skips_undated`: the times asked for leave out some keys.
+    """
 
     results: list[Result]
     total_count: int | None
@@ -132,7 +153,7 @@ class Page(Reply):
     limit: int
     offset: int
     has_more: bool
-    next_cursor: Key | None
+    next_cursor: Cursor | None
     skips_undated: bool = False
 
 

@@ -111,7 +111,7 @@ def test_filters_and_paging(app):
     first = query(app, limit=2, offset=1, sort_order="desc", fields=["step"])
     assert (first["total_count"], first["has_more"], first["results"][0]["fields"]) == (6, True, {"step": "x2"})
     assert keys(cursor=first["next_cursor"], offset=5, sort_order="desc") == "ay1 ax2 ax1"
-    assert query(app, cursor=first["next_cursor"])["total_count"] is None
+    assert query(app, cursor=first["next_cursor"])["total_count"] == 6
     assert query(app, limit=5000)["limit"] == 1000
 
     page = app.http("GET", "/api/list?schema=Event&limit=4")[1]["list"]
