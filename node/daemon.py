@@ -44,24 +44,30 @@ def run(home: Home) -> NoReturn:
         server_log = logging.getLogger("uvicorn")
         server_log.handlers, server_log.propagate = node.log.handlers, False
         interpreter.tune_for_bulk_work()
-        uvloop.run(_serve(node, tick_secs))
+        try:
+            uvloop.run(_serve(node, tick_secs))
+        except NodeError as error:
+            node.log.removeHandler(terminal)  # the caller tells the terminal
+            node.log.error("stopped: %s", error)
+            raise
         node.log.info("stopped")
     # The store is closed. A thread may still be waiting on an upload, and the lock must last until the end.
     os._exit(0)
 
 
 async def _serve(node: Node, tick_secs: float) -> None:
-    stop, application = asyncio.Event(), Application(node)
+    stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     socket_capacity, port_capacity = allow_connections()
+    application = Application(node, places=socket_capacity * 3 // 4)
     listeners = []
     if address := node.config.metrics_address():
-        listeners.append(Listener("metrics_listen", application.metrics_only, port_capacity, node.log, trusted=False))
+        listeners.append(Listener("metrics_listen", application.metrics_port, port_capacity, node.log, trusted=False))
         await listeners[-1].accept_on(sockets.bind_port(node.home, "metrics_listen", address))
     # The socket comes last, since `node start` takes its answer to mean that the start has succeeded.
     home_socket = sockets.HomeSocket(node.home)
-    listeners.append(on_socket := Listener("the socket", application, socket_capacity, node.log, trusted=True))
+    listeners.append(on_socket := Listener("the socket", application.socket, socket_capacity, node.log, trusted=True))
     await on_socket.accept_on(home_socket.bind())
     threading.Thread(target=_check_for_ever, args=(node, tick_secs), name="self-check", daemon=True).start()
     switch = "" if node.state.enabled else f"; {environment.KILL_SWITCH} is off, so nothing is erased"
@@ -80,7 +86,7 @@ async def _serve(node: Node, tick_secs: float) -> None:
 
 
 async def _watch(node: Node, home_socket: sockets.HomeSocket, on_socket: Listener, listeners: list[Listener]) -> None:
-    """Keep the node within reach of its operator."""
+    """Keep the node within reach of its operator, and end it if its home goes, even while it has nothing to write."""
     obstacle = ""
     while True:
         await asyncio.sleep(_WATCH_SECS)

@@ -12,6 +12,9 @@ Response = TypeVar("Response", bound=Struct)
 
 # A "read" changes nothing in the home, so it needs no lock and is safe to repeat.
 Access = Literal["read", "write"]
+# The threads that serve a route. "loop" is none, for work that takes less time than a thread would. "rows" is for
+# writes of rows, and "control" for what an operator must be able to do however busy the node is.
+Pool = Literal["loop", "read", "rows", "operate", "control"]
 
 
 class Route(Generic[Request, Response]):
@@ -22,6 +25,7 @@ class Route(Generic[Request, Response]):
         reply: type[Response],
         access: Access,
         *,
+        pool: Pool | None = None,
         atomic: bool = False,
         needs_home: bool = False,
         about_daemon: bool = False,
@@ -30,6 +34,7 @@ class Route(Generic[Request, Response]):
         self.request = request
         self.reply = reply
         self.access = access
+        self.pool: Pool = pool or ("read" if access == "read" else "operate")
         # An error means that nothing was changed, so a client may repeat it when the node says that it is stopping.
         self.atomic = atomic
         # Its success on a home that does not exist would hide a mistyped path.
@@ -40,12 +45,12 @@ class Route(Generic[Request, Response]):
 
 AnyRoute = Route[Any, Any]
 
-HEALTH = Route("GET /api/health", Nothing, status.Health, "read")
-IDENTITY = Route("GET /api/system/auto-identity", Nothing, Reply, "write")
-NODE_INFO = Route("GET /api/system/node", Nothing, status.NodeInfo, "read", about_daemon=True)
-STOP = Route("POST /api/system/stop", Nothing, status.NodeInfo, "read", about_daemon=True)
-ACTIVITIES = Route("GET /api/system/activities", Nothing, status.Activities, "read")
-STATUS = Route("GET /api/status", Nothing, status.StatusReply, "read", about_daemon=True)
+HEALTH = Route("GET /api/health", Nothing, status.Health, "read", pool="loop")
+IDENTITY = Route("GET /api/system/auto-identity", Nothing, Reply, "write", pool="loop")
+NODE_INFO = Route("GET /api/system/node", Nothing, status.NodeInfo, "read", pool="loop", about_daemon=True)
+STOP = Route("POST /api/system/stop", Nothing, status.NodeInfo, "read", pool="loop", about_daemon=True)
+ACTIVITIES = Route("GET /api/system/activities", Nothing, status.Activities, "read", pool="loop")
+STATUS = Route("GET /api/status", Nothing, status.StatusReply, "read", pool="control", about_daemon=True)
 
 DECLARE = Route("POST /api/apps/declare-schema", schemas.Declare, schemas.Declared, "write")
 SCHEMAS = Route("GET /api/schemas", schemas.ListSchemas, schemas.Schemas, "read")
@@ -54,10 +59,12 @@ ADD_FIELD = Route("POST /api/db/add-field", schemas.AddField, schemas.SchemaRepl
 TRUNCATE = Route("POST /api/db/truncate", schemas.Empty, schemas.Emptied, "write")
 DROP = Route("POST /api/db/drop", schemas.Empty, schemas.Emptied, "write")
 
-MUTATE = Route("POST /api/mutation", rows.Mutation, rows.Mutated, "write", atomic=True)
-MUTATE_BATCH = Route("POST /api/mutations/batch", rows.MutationBatch, rows.BatchMutated, "write", atomic=True)
-IMPORT = Route("POST /api/import", rows.Import, rows.Imported, "write")
-GET = Route("POST /api/get", rows.Get, rows.Got, "read")
+MUTATE = Route("POST /api/mutation", rows.Mutation, rows.Mutated, "write", pool="rows", atomic=True)
+MUTATE_BATCH = Route(
+    "POST /api/mutations/batch", rows.MutationBatch, rows.BatchMutated, "write", pool="rows", atomic=True
+)
+IMPORT = Route("POST /api/import", rows.Import, rows.Imported, "write", pool="rows")
+GET = Route("POST /api/get", rows.Get, rows.Got, "read", pool="loop")
 QUERY = Route("POST /api/query", rows.Query, rows.Page, "read")
 LIST_KEYS = Route("GET /api/list", rows.ListKeys, rows.Listed, "read")
 EXPORT = Route("POST /api/export", rows.Export, rows.Exported, "read")
@@ -68,7 +75,7 @@ RETENTION = Route("POST /api/db/schema-retention", retention.Retention, retentio
 POLICY = Route("GET /api/db/schema-retention", schemas.SchemaRef, retention.RetentionReply, "read")
 POLICIES = Route("GET /api/db/policies", Nothing, retention.Policies, "read")
 APPLY = Route("POST /api/db/policies", retention.Apply, retention.Applied, "write")
-PAUSE = Route("POST /api/db/pause", retention.Pause, retention.Paused, "write")
+PAUSE = Route("POST /api/db/pause", retention.Pause, retention.Paused, "write", pool="control")
 PIN = Route("POST /api/db/pin", retention.SetPin, retention.Pinned, "write")
 EXPLAIN = Route("POST /api/db/explain", retention.Explain, retention.Explanation, "read")
 SWEEP = Route("POST /api/db/sweep", retention.Sweep, retention.Swept, "write", needs_home=True)
@@ -79,7 +86,7 @@ VERIFY_BACKUPS = Route("POST /api/backup/verify", disk.BackupRef, disk.BackupsVe
 RESTORE = Route("POST /api/backup/restore", disk.BackupRef, disk.Restored, "write")
 COMPACT = Route("POST /api/db/compact", disk.Compact, disk.Compacted, "write", needs_home=True)
 VERIFY = Route("GET /api/db/verify", Nothing, disk.Verified, "read", needs_home=True)
-PUT_CHUNKS = Route("POST /api/chunks/put", disk.PutChunks, disk.ChunksPut, "write")
+PUT_CHUNKS = Route("POST /api/chunks/put", disk.PutChunks, disk.ChunksPut, "write", pool="rows")
 LIST_CHUNKS = Route("POST /api/chunks/list", disk.ListChunks, disk.ChunksListed, "read")
 READ_CHUNK = Route("POST /api/chunks/read", disk.ReadChunk, disk.ChunkSamples, "read")
 

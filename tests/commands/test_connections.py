@@ -4,14 +4,17 @@ import asyncio
 import logging
 import resource
 import socket
+import tracemalloc
 from contextlib import ExitStack
 
 import pytest
-from harness import wait_for
+from harness import json_lines, wait_for
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from node.server import listeners
+from node.errors import Unavailable
+from node.server import followers, listeners
+from node.store import Event
 
 
 def few_descriptors(soft, hard):
@@ -116,3 +119,36 @@ def test_a_port_hangs_up_on_a_client_that_takes_too_long(monkeypatch, stage, sen
         return outcomes
 
     assert asyncio.run(scenario()) == [False, False, False, False, True]
+
+
+def test_followers_leave_room_for_the_operator(real):
+    real.start(**few_descriptors(64, 64)).client.create_schema("S")
+    following = []
+    with pytest.raises(Unavailable, match="as many requests and followers"):
+        following.extend(real.client.follow("S") for _ in range(100))
+    real.run("schema-retention", "pause")
+    assert real.client.status().running
+    following.clear()
+    wait_for(lambda: real.http("GET", "/api/schemas")[0] == 200)
+
+
+def test_followers_share_one_bound_and_only_the_slowest_are_dropped():
+    everyone, line = followers.Followers(), {"text": "x" * 100_000}
+    stalled = [followers.Follower(schema_id, None, lambda: None) for schema_id in range(10) for _ in range(10)]
+    for follower in (*stalled, prompt := followers.Follower(0, None, lambda: None)):
+        everyone.add(follower)
+    heard, commits = 0, followers.BUFFER_BYTES // 400_000
+    tracemalloc.start()
+    try:
+        for commit in range(commits):
+            everyone.publish([Event(schema_id, [("", line)]) for schema_id in range(10)])
+            heard += b"".join(iter(prompt.take, b"")).count(b"\n")
+            if commit == 0:
+                begun = {follower: follower.take() for follower in stalled}
+        assert tracemalloc.get_traced_memory()[1] < 1.2 * followers.BUFFER_BYTES
+    finally:
+        tracemalloc.stop()
+    assert (heard, prompt.ended) == (commits, False)
+    dropped = next(follower for follower in stalled if follower.ended)
+    first, last = json_lines(begun[dropped] + b"".join(iter(dropped.take, b"")))
+    assert (first, last["event"]) == (line, "dropped")
