@@ -6,8 +6,9 @@ import typer
 
 from lastdb_cli import invocation
 from node.client import Client
-from node.errors import NodeError
+from node.errors import Invalid, NodeError, quoted
 from node.wire import routes
+from node.wire.base import Conditions
 from node.wire.schemas import ListSchemas
 
 
@@ -20,6 +21,17 @@ def group(name: str | None = None, help: str | None = None, *lines: str) -> type
 def examples(*lines: str) -> str:
     # \b keeps the lines from being run together.
     return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def conditions(where: list[str] | None) -> Conditions:
+    found: Conditions = {}
+    for condition in where or ():
+        name, equals, value = condition.partition("=")
+        if not equals or not name or name[-1] in "!<>":
+            raise Invalid(f"{quoted(condition)} is not F=V, the only test that --where has.", "--where host=web1")
+        if found.setdefault(name, value) != value:
+            raise Invalid(f"--where gives {quoted(name)} two values, and no row has both.", "Ask for one at a time.")
+    return found
 
 
 def _choose_json(wanted: bool) -> None:
@@ -51,6 +63,9 @@ RangeOption = Annotated[
 ]
 SinceOption = Annotated[str | None, typer.Option(metavar="T", help="From this time, or this long ago.")]
 UntilOption = Annotated[str | None, typer.Option(metavar="T", help="Before this time, or this long ago.")]
+WhereOption = Annotated[
+    list[str] | None, typer.Option("--where", metavar="F=V", help="Only rows whose field F is V. Repeat it for more.")
+]
 IncludeExpiredOption = Annotated[
     bool, typer.Option("--include-expired", help="Include expired rows that are not yet erased.")
 ]

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 Fields = dict[str, Any]
+# Fields, each with the value that it must have.
+Conditions = Annotated[dict[str, str | int | float | bool], Meta(max_length=64)]
 Count = Annotated[int, Meta(ge=0, le=10**18)]
 Positive = Annotated[int, Meta(ge=1, le=10**18)]
 
