@@ -1,79 +1,78 @@
 """Policies as people write them: on the command line, and in a policy file."""
 
-from collections.abc import Mapping
-from typing import Any
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import msgspec
+import typer
 
-from node.config import from_table
+from node.config import check_keys, from_table
 from node.errors import Invalid, quoted
-from node.values.units import format_duration, format_exact_size, parse_duration, parse_size
+from node.values.policy import FIELD_OF_KEY, SETTINGS, Setting, Settings
 from node.wire.base import Strict
-from node.wire.policy import OPTION_NAMES, Settings
-
-
-class Written(Strict):
-    """The settings under their option names, with units. A bare number is let in, to be told that it needs one."""
-
-    ttl: str | int | None = None
-    hash: list[str] | None = None
-    age_from: str | None = None
-    keep_last: int | None = None
-    max_bytes: str | int | None = None
-    expires_field: str | None = None
-    grace: str | int | None = None
-    hash_ttl: Mapping[str, str | int] = {}
-    schedule: str | None = None
-    delete_rate: int | None = None
-    batch_size: int | None = None
 
 
 class _PolicyFile(Strict):
-    policies: dict[str, Any] = {}
+    policies: dict[str, dict[str, Any]] = {}
 
 
-_RULES = {
-    "age_from": "must be key, written or field:F",
-    "batch_size": "must be from 1 to 64",
-}
+def with_setting_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command, after its first parameter, an option for each setting. They arrive in its `**settings`."""
+    first, *others, _ = inspect.signature(command).parameters.values()
+    options = []
+    for name, setting in SETTINGS.items():
+        kind = setting.notation.option_type if getattr(Settings(), name) is None else list[str]
+        option = typer.Option(setting.option, metavar=setting.metavar, help=setting.help)
+        options.append(first.replace(name=setting.key, default=None, annotation=Annotated[kind, option]))
+    command.__signature__ = inspect.Signature([first, *options, *others])  # type: ignore[attr-defined]
+    return command
 
 
-def to_settings(written: Written) -> Settings:
-    if written.hash == []:
+def from_options(options: dict[str, Any]) -> Settings:
+    table = {key: value for key, value in options.items() if value not in (None, [])}
+    for name, setting in SETTINGS.items():
+        if setting.key in table and getattr(Settings(), name) == {}:
+            table[setting.key] = dict(_entry(setting, text) for text in table[setting.key])
+    return _from_table(table)
+
+
+def _entry(setting: Setting, text: str) -> list[str]:
+    if "=" not in text:
+        raise Invalid(f"{setting.option} {quoted(text)} has no `=`.", f"Write it as {setting.metavar}.")
+    return text.rsplit("=", 1)
+
+
+def _each(convert: Callable[[Any], Any], value: Any) -> Any:
+    return {key: convert(each) for key, each in value.items()} if isinstance(value, dict) else convert(value)
+
+
+def _from_table(table: dict[str, Any]) -> Settings:
+    if table.get("hash") == []:
         raise Invalid("`hash` is an empty list.", "Name some partitions, or leave it out to cover them all.")
-    values = {name: getattr(written, option.replace("-", "_")) for name, option in OPTION_NAMES.items()}
-    for name in ("ttl_seconds", "grace_seconds"):
-        values[name] = None if values[name] is None else parse_duration(str(values[name]))
-    values["max_bytes"] = None if written.max_bytes is None else parse_size(str(written.max_bytes))
-    values["hash_ttl_seconds"] = {hash: parse_duration(str(ttl)) for hash, ttl in written.hash_ttl.items()}
-    for name, value in values.items():
+    values = {}
+    for key, written in table.items():
+        setting = SETTINGS[name := FIELD_OF_KEY[key]]
         try:
-            msgspec.convert({name: value}, Settings)
+            values[name] = msgspec.convert(_each(setting.notation.parse, written), Settings.__annotations__[name])
         except msgspec.ValidationError:
-            rule = _RULES.get(name, "must be a whole number above zero")
-            raise Invalid(f"--{OPTION_NAMES[name]} {rule}, not {quoted(value)}.", "Correct it.") from None
+            rule = "a table in which each value is " * (getattr(Settings(), name) == {}) + setting.notation.rule
+            raise Invalid(f"{setting.option} must be {rule}, not {quoted(written)}.", "Correct it.") from None
     return Settings(**values)
 
 
 def to_table(policy: Settings) -> dict[str, Any]:
-    """The settings that are set, as `Written` has them."""
-    values = {name: value for name in OPTION_NAMES if (value := getattr(policy, name))}
-    for name in values.keys() & {"ttl_seconds", "grace_seconds"}:
-        values[name] = format_duration(values[name])
-    if policy.max_bytes:
-        values["max_bytes"] = format_exact_size(policy.max_bytes)
-    if policy.hash_ttl_seconds:
-        values["hash_ttl_seconds"] = {hash: format_duration(ttl) for hash, ttl in policy.hash_ttl_seconds.items()}
-    return {OPTION_NAMES[name].replace("-", "_"): value for name, value in values.items()}
+    """The settings that have a value, as a policy file has them."""
+    return {SETTINGS[name].key: _each(SETTINGS[name].notation.format, value) for name, value in policy.given().items()}
 
 
 def from_document(document: dict[str, Any], name: str) -> dict[str, Settings]:
     policies = {}
     for schema, table in from_table(document, _PolicyFile, name).policies.items():
         where = f"{name}: the policy of {quoted(schema)}"
-        written = from_table(table, Written, where)
+        check_keys(table, list(FIELD_OF_KEY), where)
         try:
-            policies[schema] = to_settings(written)
+            policies[schema] = _from_table(table)
         except Invalid as error:
             raise Invalid(f"{where}: {error.message}", error.hint) from None
     return policies

@@ -1,6 +1,7 @@
 """The node's defaults, from config.toml."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -8,9 +9,9 @@ import msgspec
 
 from node.errors import Invalid, close_names, quoted
 from node.values import limits
+from node.values.policy import BatchSize
 from node.values.schedule import check_schedule
 from node.wire.base import Positive, Strict
-from node.wire.policy import BatchSize
 
 S = TypeVar("S", bound=Strict)
 
@@ -33,16 +34,18 @@ class Config(Strict):
         return match[1], int(match[2])
 
 
-def from_table(table: Any, kind: type[S], where: str) -> S:
-    """A TOML table as `kind`. A key that it does not have is an error."""
-    known = kind.__struct_fields__
-    for key in table if isinstance(table, dict) else ():
+def check_keys(table: dict[str, Any], known: Sequence[str], where: str) -> None:
+    for key in table:
         if key not in known:
             close = close_names(key, known)
             raise Invalid(
                 f"{where} has the unknown key {quoted(key)}.",
                 f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(known)}.",
             )
+
+
+def from_table(table: dict[str, Any], kind: type[S], where: str) -> S:
+    check_keys(table, kind.__struct_fields__, where)
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:

@@ -9,9 +9,9 @@ import typer
 
 from lastdb_cli import invocation, output, policy_text
 from lastdb_cli.options import AnySchemaOption, JsonOption, examples, group
+from node.values.policy import from_stored
 from node.values.units import counted
 from node.wire import routes
-from node.wire.policy import Settings
 from node.wire.rows import ChangeLog, Ledger, LedgerReply, ReadAudit
 
 app = group()
@@ -78,5 +78,5 @@ def _brief(value: Any) -> str:
     if not isinstance(value, dict):
         return value or "-"
     if "ttl_seconds" in value:
-        value = policy_text.to_table(msgspec.convert(value, Settings))
+        value = policy_text.to_table(from_stored(msgspec.json.encode(value)))
     return " ".join(f"{name}={output.compact_json(each)}" for name, each in value.items() if each not in (None, [], {}))

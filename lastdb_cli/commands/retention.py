@@ -1,16 +1,14 @@
 """lastdb schema-retention: set, get, clear, list and accept"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
-from msgspec import structs
 
 from lastdb_cli import confirming, output, policy_text
 from lastdb_cli.commands import control, policy_files
 from lastdb_cli.invocation import connect
 from lastdb_cli.options import DryRunOption, JsonOption, SchemaOption, YesOption, examples, group
 from lastdb_cli.render import policies
-from node.errors import Invalid, quoted
 from node.values.units import counted
 from node.wire import routes
 from node.wire.base import Nothing
@@ -25,13 +23,6 @@ app.add_typer(control.app)
 app.add_typer(policy_files.app)
 
 
-def _partition_lifetimes(assignments: list[str]) -> dict[str, str]:
-    for assignment in assignments:
-        if "=" not in assignment:
-            raise Invalid(f"--hash-ttl {quoted(assignment)} is not PARTITION=DURATION.", "Write it like web1=7d.")
-    return dict(assignment.rsplit("=", 1) for assignment in assignments)
-
-
 @app.command(
     "set",
     epilog=examples(
@@ -40,59 +31,21 @@ def _partition_lifetimes(assignments: list[str]) -> dict[str, str]:
         "lastdb schema-retention set --schema Session --expires-field expires --grace 5m",
     ),
 )
+@policy_text.with_setting_options
 def set_policy(
     schema: SchemaOption,
-    ttl: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="The lifetime: 90s, 15m, 12h, 30d, 2w, 1y.")
-    ] = None,
-    hash: Annotated[
-        list[str] | None, typer.Option("--hash", metavar="P", help="Cover only these partitions; repeatable.")
-    ] = None,
     all_partitions: Annotated[bool, typer.Option("--all-partitions", help="Remove the --hash list.")] = False,
-    age_from: Annotated[
-        str | None, typer.Option(metavar="key|written|field:F", help="Where a row's age counts from.")
-    ] = None,
-    keep_last: Annotated[
-        int | None, typer.Option(metavar="N", help="Keep the newest N rows of each partition.")
-    ] = None,
-    max_bytes: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Erase the oldest rows until the rest fit.")
-    ] = None,
-    expires_field: Annotated[
-        str | None, typer.Option(metavar="F", help="A row expires at the time in field F.")
-    ] = None,
-    grace: Annotated[str | None, typer.Option(metavar="DURATION", help="Erase this long after expiry.")] = None,
-    hash_ttl: Annotated[
-        list[str] | None, typer.Option(metavar="P=DURATION", help="One partition's lifetime; repeatable.")
-    ] = None,
-    schedule: Annotated[
-        str | None, typer.Option(metavar="WHEN", help='When to sweep: 10m, @daily or "0 3 * * *" (UTC).')
-    ] = None,
-    delete_rate: Annotated[int | None, typer.Option(metavar="N", help="Erase at most N rows a second.")] = None,
-    batch_size: Annotated[int | None, typer.Option(metavar="1..64", help="Keys in a batch.")] = None,
     dry_run: DryRunOption = False,
     yes: YesOption = False,
     as_json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """Set a schema's policy. It changes the settings that it names and keeps the others.
 
     A row goes when any one setting says so. On a terminal, a change that would take a live row asks first.
     Elsewhere it needs --yes if it would take more than half of the rows that it covers.
     """
-    written = policy_text.Written(
-        ttl=ttl,
-        hash=hash or None,
-        age_from=age_from,
-        keep_last=keep_last,
-        max_bytes=max_bytes,
-        expires_field=expires_field,
-        grace=grace,
-        hash_ttl=_partition_lifetimes(hash_ttl or []),
-        schedule=schedule,
-        delete_rate=delete_rate,
-        batch_size=batch_size,
-    )
-    settings = structs.asdict(policy_text.to_settings(written))
+    settings = policy_text.from_options(options).given()
     _change(Retention(action="set", schema=schema, all_partitions=all_partitions, dry_run=dry_run, **settings), yes)
 
 

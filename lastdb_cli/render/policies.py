@@ -7,51 +7,30 @@ from lastdb_cli.policy_text import to_table
 from lastdb_cli.render.keys import key_words
 from node.errors import command, quoted
 from node.values import limits
-from node.values.units import counted, duration_in_words, format_duration, format_size
-from node.wire.policy import Settings
+from node.values.policy import SETTINGS, Settings
+from node.values.units import counted
 from node.wire.retention import Impact, PolicyChange, PolicyView, RetentionReply
 
-_AGES = {"key": "the time in its key", "written": "its last write"}
+_WHEN_UNSET = {"hash_partitions": "the whole schema", "schedule": "automatic", "delete_rate": "unlimited"}
 
 
 def lifetime(policy: Settings | None) -> str:
     """Short enough for a table."""
     if policy is None:
         return "unset"
-    parts = (
-        policy.ttl_seconds and format_duration(policy.ttl_seconds),
-        policy.hash_ttl_seconds and "per hash",
-        policy.keep_last and f"last {policy.keep_last}",
-        policy.max_bytes and format_size(policy.max_bytes),
-        policy.expires_field and "by field",
-    )
-    return ", ".join(part for part in parts if part)
+    return ", ".join(brief(value) for name, value in policy.given().items() if (brief := SETTINGS[name].brief))
 
 
 def _settings(view: PolicyView, policy: Settings) -> Iterator[tuple[str, str]]:
-    if policy.ttl_seconds:
-        yield "lifetime", f"{duration_in_words(policy.ttl_seconds)} (ttl_seconds={policy.ttl_seconds})"
-        yield "cutoff", f"{view.cutoff}"
-    for hash, seconds in policy.hash_ttl_seconds.items():
-        yield "lifetime", f"{duration_in_words(seconds)} in partition {hash}"
-    if policy.age_from:
-        yield "age from", f"{policy.age_from}: {_AGES.get(policy.age_from, 'the time in that field')}"
-    if policy.expires_field:
-        yield "expires", f"at the time in the field {policy.expires_field}"
-    if policy.keep_last:
-        yield "keep last", counted(policy.keep_last, "row")
-    if policy.max_bytes:
-        yield "max bytes", format_size(policy.max_bytes)
-    if policy.grace_seconds:
-        yield "grace", duration_in_words(policy.grace_seconds)
-    yield "covers", f"only {', '.join(policy.hash_partitions)}" if policy.hash_partitions else "the whole schema"
-    if pace := view.pace:
-        for name, text in (
-            ("schedule", pace.schedule or "automatic"),
-            ("delete_rate", f"{pace.delete_rate} rows a second" if pace.delete_rate else "unlimited"),
-            ("batch_size", counted(pace.batch_size, "key")),
-        ):
-            yield name.replace("_", " "), text + " (inherited)" * (name in pace.inherited)
+    inherited = view.pace.inherited if view.pace else []
+    for name, setting in SETTINGS.items():
+        value = getattr(view.pace if name in inherited else policy, name)
+        if isinstance(value, dict):
+            yield from ((setting.label, setting.words(*entry)) for entry in value.items())
+        elif text := setting.words(value) if value else _WHEN_UNSET.get(name):
+            yield setting.label, text + " (inherited)" * (name in inherited)
+        if name == "ttl_seconds" and value:
+            yield "cutoff", f"{view.cutoff}"
 
 
 def kept_in_doubt(undated: int, far_ahead: int) -> Iterator[str]:

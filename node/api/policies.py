@@ -17,9 +17,9 @@ from node.store import (
     Schema,
     Writing,
 )
+from node.values.policy import Settings
 from node.wire import retention as wire
 from node.wire.base import Nothing
-from node.wire.policy import Settings
 from node.wire.retention import Confirmation, PolicyChange
 from node.wire.schemas import SchemaRef
 
@@ -63,8 +63,8 @@ def _change(
             now_us = node.guard.now_us()
             for schema, change in real:
                 tx.save_policy(schema, change.after, now_us)
-                before = "unreadable" if schema.policy_error else change.before
-                tx.record_change(now_us, schema.label, action, before, change.after)
+                before = "unreadable" if schema.policy_error else change.before and change.before.stored()
+                tx.record_change(now_us, schema.label, action, before, change.after and change.after.stored())
             if action == "accept":
                 tx.update_schema(schemas[0], proposal_open=False)
 

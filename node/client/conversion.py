@@ -10,9 +10,9 @@ import msgspec
 
 from node.errors import Invalid, quoted
 from node.values import limits
+from node.values.policy import FIELD_OF_KEY
 from node.values.units import MAX_DURATION_SECS, parse_duration, parse_size
 from node.wire.base import Key
-from node.wire.policy import OPTION_NAMES
 from node.wire.rows import Time
 
 Duration = str | timedelta
@@ -115,12 +115,8 @@ def timeout_secs(value: Duration | float | None) -> float | None:
 
 def settings(given: Mapping[str, Any]) -> dict[str, Any]:
     """A policy's settings for the wire. Each may also have the command line's name and spelling."""
-    wire_names = {option.replace("-", "_"): name for name, option in OPTION_NAMES.items()}
-    return {
-        wire_names.get(name, name): _setting(wire_names.get(name, name), value, name.endswith("_seconds"))
-        for name, value in given.items()
-        if value is not None
-    }
+    named = ((FIELD_OF_KEY.get(key, key), key, value) for key, value in given.items() if value is not None)
+    return {name: _setting(name, value, key.endswith("_seconds")) for name, key, value in named}
 
 
 def _setting(name: str, value: Any, unit_in_name: bool) -> Any:

@@ -10,9 +10,9 @@ from node.store import (
     Schema,
 )
 from node.system.environment import KILL_SWITCH
+from node.values.policy import Settings
 from node.values.schedule import next_run_us
 from node.values.units import MINUTE_US, SECOND_US
-from node.wire.policy import Settings
 from node.wire.retention import Pace
 from node.wire.status import State
 
@@ -50,12 +50,8 @@ def blocked(state: SweepState, paused_node: bool, schema: Schema | None) -> Bloc
 
 def pace(policy: Settings | None, config: Config) -> Pace:
     own = {name: getattr(policy, name, None) for name in ("schedule", "delete_rate", "batch_size")}
-    return Pace(
-        own["schedule"] or config.schedule,
-        own["delete_rate"] or config.delete_rate,
-        own["batch_size"] or config.batch_size,
-        inherited=[name for name, value in own.items() if value is None],
-    )
+    in_force = {name: value or getattr(config, name) for name, value in own.items()}
+    return Pace(**in_force, inherited=[name for name, value in own.items() if value is None])
 
 
 def cadence_us(schema: Schema) -> int:

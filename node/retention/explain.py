@@ -10,11 +10,10 @@ from node.store import (
     Schema,
     keys,
 )
+from node.values.policy import AGE_SOURCES
 from node.values.times import format_second, format_time
 from node.values.units import SECOND_US, duration_in_words, format_size
 from node.wire.retention import Explanation
-
-_AGE_SOURCES = {"key": "the time in its key", "written": "its last write"}
 
 
 def explain(tx: Reading, schema: Schema, row: Row, now_us: int, block: Block | None) -> Explanation:
@@ -36,7 +35,7 @@ def explain(tx: Reading, schema: Schema, row: Row, now_us: int, block: Block | N
     if age_end and stamp:
         owner = "Its partition's" if row.hash in rules.policy.hash_ttl_seconds else "The policy's"
         lifetime = duration_in_words(rules.lifetimes_us[cls] // SECOND_US)
-        source = _AGE_SOURCES.get(spec.age_from, f"the field {quoted(spec.age_field)}")
+        source = AGE_SOURCES.get(spec.age_from, f"the field {quoted(spec.age_field)}")
         reasons.append(
             f"{owner} lifetime of {lifetime}, counted from {source} ({format_second(stamp)}), "
             f"ends at {format_second(age_end)}."

@@ -1,17 +1,14 @@
 """Making a policy from a change, and refusing one that makes no sense."""
 
+import copy
+
 from msgspec import structs
 
 from node.errors import Conflict, Invalid, TooLarge, close_names, command, quoted
-from node.store import (
-    Reading,
-    Rules,
-    Schema,
-    natural_age,
-)
+from node.store import Reading, Rules, Schema, natural_age
 from node.values import limits
+from node.values.policy import FIELD_OF_KEY, SETTINGS, Settings
 from node.values.schedule import check_schedule
-from node.wire.policy import OPTION_NAMES, Settings
 
 
 def stored_policy(schema: Schema) -> Settings | None:
@@ -34,12 +31,12 @@ def merged(schema: Schema, base: Settings | None, change: Settings, *, all_parti
     if all_partitions and change.hash_partitions:
         raise Invalid("--hash and --all-partitions contradict each other.", "Give one of them.")
     base = base or Settings()
-    named = {name: value for name in OPTION_NAMES if (value := getattr(change, name)) not in (None, [], {})}
+    named = change.given()
     if not named and not all_partitions:
         raise Invalid("No setting was given.", _command("set", schema, "--ttl", "30d"))
-    policy = structs.replace(base, **named)
+    tables = {name: getattr(base, name) | value for name, value in named.items() if isinstance(value, dict)}
+    policy = structs.replace(base, **named | tables)
     policy.hash_partitions = [] if all_partitions else sorted(set(policy.hash_partitions or ()))
-    policy.hash_ttl_seconds = base.hash_ttl_seconds | change.hash_ttl_seconds
     if not policy.erases:
         raise Invalid(
             "A policy needs one of --ttl, --hash-ttl, --keep-last, --max-bytes or --expires-field.",
@@ -55,23 +52,22 @@ def merged(schema: Schema, base: Settings | None, change: Settings, *, all_parti
 
 def without(schema: Schema, base: Settings, options: list[str]) -> Settings | None:
     """`base` less the named settings; None when what is left erases nothing."""
-    policy = structs.replace(base, hash_ttl_seconds=dict(base.hash_ttl_seconds))
-    fields = {option: name for name, option in OPTION_NAMES.items()}
+    policy = copy.deepcopy(base)
     for option in options:
-        setting, _, partition = option.removeprefix("--").partition(":")
-        name = option if option in OPTION_NAMES else fields.get(setting.replace("_", "-"))
+        key, colon, entry = option.removeprefix("--").partition(":")
+        name = key if key in SETTINGS else FIELD_OF_KEY.get(key.replace("-", "_"))
         if name == "hash_partitions":
             raise Invalid(
                 "Removing the --hash list would widen the policy to every partition.",
                 _command("set", schema, "--all-partitions"),
             )
-        if name == "hash_ttl_seconds" and ":" in option:
-            if policy.hash_ttl_seconds.pop(partition, None) is None:
-                raise Invalid(f"Partition {quoted(partition)} has no --hash-ttl.", _command("get", schema))
-        elif name and ":" not in option:
+        if name and colon and isinstance(table := getattr(policy, name), dict):
+            if table.pop(entry, None) is None:
+                raise Invalid(f"{quoted(entry)} has no {SETTINGS[name].option}.", _command("get", schema))
+        elif name and not colon:
             setattr(policy, name, getattr(Settings(), name))
         else:
-            choices = ", ".join(option for option in fields if option != "hash")
+            choices = ", ".join(key.replace("_", "-") for key in FIELD_OF_KEY if key != "hash")
             raise Invalid(f"{quoted(option)} is not a setting.", f"--only takes {choices} or hash-ttl:PARTITION.")
     return _with_age(schema, policy) if policy.erases else None
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from node.values.policy import Seconds
 from node.wire.base import Conditions, Fields, Reply
-from node.wire.policy import Seconds
 from node.wire.rows import Time
 from node.wire.schemas import SchemaRef
 

@@ -3,6 +3,7 @@ import json
 import pytest
 from harness import DAY, changes
 
+from node.values.policy import SETTINGS, from_stored
 from node.wire import routes
 from node.wire.policy import Settings
 from node.wire.schemas import Declare, Definition, KeyFields
@@ -209,3 +210,10 @@ def test_a_named_partition_with_no_rows_is_pointed_out(node):
     node.series(ages=[1])
     said = node.retention_cli("set", "Series", "--ttl", "1d", "--hash", "a", "--hash", "a,b").stdout
     assert 'check the spelling: "a,b"\n' in said
+
+
+def test_a_policy_is_stored_under_the_names_that_its_settings_declare(monkeypatch):
+    monkeypatch.setitem(SETTINGS, "keep_last", SETTINGS["keep_last"]._replace(stored_as="newest"))
+    policy = Settings(keep_last=5, hash_ttl_seconds={"a": DAY})
+    assert policy.stored()["newest"] == 5
+    assert from_stored(json.dumps(policy.stored())) == policy
