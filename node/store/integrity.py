@@ -33,7 +33,7 @@ def problems(session: Session) -> list[str]:
     if unmatched := session.one(
         """SELECT count(*) FROM (SELECT name FROM (
             SELECT chunk AS name FROM rows WHERE chunk IS NOT NULL
-            UNION ALL SELECT name FROM chunk_files WHERE NOT loose
+            UNION ALL SELECT name FROM chunk_files WHERE NOT orphaned
         ) GROUP BY name HAVING count(*) != 2)"""
     ):
         found.append(f"{unmatched} chunk files do not match their manifest rows")
@@ -56,7 +56,7 @@ def _schema_problems(session: Session, schema: Schema) -> Iterator[str]:
         yield f"{unreadable} rows have an unreadable body"
         return
     yield from _pin_problems(session, schema)
-    if schema.marked:  # otherwise the next sweep derives all of this again
+    if schema.is_indexed:  # otherwise the next sweep derives all of this again
         yield from _index_problems(session, schema)
 
 
@@ -75,7 +75,7 @@ def _index_problems(session: Session, schema: Schema) -> Iterator[str]:
     if wrong := session.one(
         f"""SELECT count(*) FROM {ALL_ROWS} WHERE p.schema = ? AND (r.at > p.top
             OR r.exempt & {UNDATED_KEY} != (r.rest >= x'ff')
-            OR (r.stamp, r.deadline, r.doubt) IS NOT ({reindex.expiry_columns_sql(spec)}))""",
+            OR (r.stamp, r.deadline, r.undated) IS NOT ({reindex.expiry_columns_sql(spec)}))""",
         params,
     ):
         yield f"{wrong} rows have a wrong age stamp, deadline or flag"
@@ -89,8 +89,8 @@ def _index_problems(session: Session, schema: Schema) -> Iterator[str]:
     ):
         yield f"the counters of partition {quoted(hash)} do not match its rows"
     stored = session.all(
-        """SELECT class, rows, ranked, bytes, doubts FROM classes
-        WHERE schema = ? AND (rows OR ranked OR bytes OR doubts)""",
+        """SELECT class, rows, ranked, bytes, undated FROM classes
+        WHERE schema = ? AND (rows OR ranked OR bytes OR undated)""",
         params,
     )
     if sorted(stored) != sorted(session.all(f"SELECT {reindex.CLASS_SUMS}", params)):

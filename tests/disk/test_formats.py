@@ -1,4 +1,4 @@
-"""A home of each format version is kept in formats/ as a SQL dump, and must open whole in every later version."""
+"""A home of each released format is kept in formats/ as a SQL dump, and must open whole in every later version."""
 
 import contextlib
 import json
@@ -24,7 +24,7 @@ def load_dump(path, version):
     return home
 
 
-@pytest.mark.parametrize("version", range(1, migrations.current_format() + 1))
+@pytest.mark.parametrize("version", [int(path.stem) for path in sorted(FORMATS.glob("*.sql"))])
 def test_a_home_of_each_format_opens_whole(tmp_path, clock, version):
     node = LocalNode(load_dump(tmp_path, version).path, clock)
     try:
@@ -46,7 +46,7 @@ def test_a_home_of_each_format_opens_whole(tmp_path, clock, version):
 )
 def test_a_migration_is_applied_whole_or_not_at_all(tmp_path, monkeypatch, step, version):
     home = load_dump(tmp_path / "home", 1)
-    (tmp_path / "step.sql").write_text(step)
+    (tmp_path / "step.sql").write_text(migrations.STEPS[1].read_text() + step)
     monkeypatch.setattr(migrations, "STEPS", [migrations.STEPS[0], tmp_path / "step.sql"])
     with contextlib.suppress(apsw.SQLError), Client(home.path) as client:
         assert client.count("Series") > 0

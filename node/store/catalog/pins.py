@@ -85,6 +85,6 @@ def _flag_row(session: Session, schema: Schema, target: PinTarget, exempt: str, 
         new = reads.find(session, schema, address, now_us) or old
         changes = counters.of(session, schema, old.part, old.cls)
         changes.remove(old)
-        changes.add(new.stamp, new.deadline, new.recency is not None, new.doubt, new.size)
+        changes.add(new.stamp, new.deadline, new.recency is not None, new.undated, new.size)
         changes.notice_ahead(now_us)
     session.refresh()

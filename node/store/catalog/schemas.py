@@ -55,7 +55,7 @@ class Schema:
     """A schema as one transaction sees it. Never changed: the catalog hands out a new one instead."""
 
     def __init__(self, id: int, record: Any, pins: Pins) -> None:
-        info, spec, marked, own_lifetimes, has_chunks, paused, proposal, policy, set_at = record
+        info, spec, is_indexed, own_lifetimes, has_chunks, paused, proposal, policy, set_at = record
         self.id = id
         self.info = _decode_info(info)
         self.label = self.info.label
@@ -64,7 +64,7 @@ class Schema:
         self.is_series = self.info.key.range_field is not None
         self.position = keys.series_position if self.is_series else keys.plain_position
         self.spec = _decode_spec(spec)
-        self.marked = bool(marked)
+        self.is_indexed = bool(is_indexed)
         self.own_lifetimes = bool(own_lifetimes)
         self.has_chunks = bool(has_chunks)
         self.paused = bool(paused)
@@ -86,11 +86,11 @@ class Schema:
     @cached_property
     def ready(self) -> bool:
         """Whether the stored marks are those that the rules need. Until they are, nothing may be swept."""
-        return self.marked and self.spec == self.rules.spec
+        return self.is_indexed and self.spec == self.rules.spec
 
     def columns_for(self, spec: ExpirySpec) -> Columns:
         """Stored marks where they are right for `spec`, since those are quicker to read."""
-        if not self.marked:
+        if not self.is_indexed:
             return spec.derived
         columns = spec.stored if spec.indexes_rows_as(self.spec) else spec.derived
         same_classes = spec.classes == self.spec.classes
@@ -114,7 +114,7 @@ class Schema:
 def get(session: Session, schema_id: int) -> Schema | None:
     if (schema := session.cache.get(("schema", schema_id))) is None:
         record = session.one(
-            """SELECT info, marking, marked, own_lifetimes, has_chunks, paused,
+            """SELECT info, expiry_spec, is_indexed, own_lifetimes, has_chunks, paused,
                 iif(proposal_open, proposal, NULL), CAST(settings AS BLOB), set_at
             FROM schemas LEFT JOIN policies ON schema = id WHERE id = ?""",
             (schema_id,),
@@ -154,7 +154,7 @@ def everything(session: Session) -> list[Schema]:
 
 def expiring(session: Session) -> list[Schema]:
     """The schemas that the sweep looks at."""
-    return _select(session, "own_lifetimes OR NOT marked OR id IN (SELECT schema FROM policies)")
+    return _select(session, "own_lifetimes OR NOT is_indexed OR id IN (SELECT schema FROM policies)")
 
 
 def with_retention(session: Session) -> list[Schema]:
@@ -205,7 +205,7 @@ def create(session: Session, info: SchemaRecord, bare_name: str) -> Schema:
     if session.one("SELECT count(*) FROM schemas") > limits.SCHEMAS:  # one of them is the node's own
         raise TooLarge(f"A home holds at most {limits.SCHEMAS} schemas.", "lastdb schema drop NAME")
     schema_id = session.one(
-        "INSERT INTO schemas (label, owner, descriptive_name, info, marking) VALUES (?, ?, ?, ?, ?) RETURNING id",
+        "INSERT INTO schemas (label, owner, descriptive_name, info, expiry_spec) VALUES (?, ?, ?, ?, ?) RETURNING id",
         (
             info.label,
             info.owner_app_id or "",

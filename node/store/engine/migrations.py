@@ -10,7 +10,7 @@ APPLICATION_ID = 0x4C_61_73_74  # "Last"
 PAGE_BYTES = 8192
 
 # Step N takes a store from format N - 1 to format N. A released step never changes.
-STEPS = [Path(__file__).parent.with_name("format_1.sql")]
+STEPS = [Path(__file__).parent.with_name(f"format_{number}.sql") for number in (1, 2)]
 
 
 def current_format() -> int:

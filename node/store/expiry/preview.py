@@ -88,7 +88,7 @@ def compare(session: Session, schema: Schema, old: Scenario, new: Scenario, span
 
 def undated_keys(session: Session, schema: Schema, rules: Rules) -> tuple[int, str]:
     """How many unpinned keys in the covered partitions hold no time, and one of them."""
-    if schema.ready and schema.spec.age_from == "key" and not summary.class_total(session, schema, "doubts"):
+    if schema.ready and schema.spec.age_from == "key" and not summary.class_total(session, schema, "undated"):
         return 0, ""
     count, rest = session.one(
         f"""SELECT count(*), min(r.rest) FROM {ALL_ROWS} WHERE p.schema = ? AND r.exempt = {UNDATED_KEY}

@@ -19,8 +19,8 @@ from node.store.rows.orderings import BY_DEADLINE, BY_KEY, BY_RECENCY, PINNED_RO
 _ROWS_A_STEP = 2048
 _PARTITIONS_A_STEP = 1024
 
-SUMMED = ("rows", "ranked", "bytes", "recent", "doubts", "oldest", "first_deadline")
-CLASS_SUMS = "class, sum(rows), sum(ranked), sum(bytes), sum(doubts) FROM partitions WHERE schema = ? GROUP BY class"
+SUMMED = ("rows", "ranked", "bytes", "recent", "undated", "oldest", "first_deadline")
+CLASS_SUMS = "class, sum(rows), sum(ranked), sum(bytes), sum(undated) FROM partitions WHERE schema = ? GROUP BY class"
 
 
 def sums_sql(spec: ExpirySpec) -> str:
@@ -29,14 +29,14 @@ def sums_sql(spec: ExpirySpec) -> str:
     size = f"coalesce(sum(r.size) FILTER (WHERE {stamp} IS NOT NULL), 0)" if spec.counts_bytes else "0"
     return (
         f"count(*), count({stamp}), {size}, count({BY_RECENCY.value}),"
-        f" count(*) FILTER (WHERE r.doubt AND r.exempt < {PINNED_ROW}), min({stamp}), min({BY_DEADLINE.value})"
+        f" count(*) FILTER (WHERE r.undated AND r.exempt < {PINNED_ROW}), min({stamp}), min({BY_DEADLINE.value})"
     )
 
 
 def expiry_columns_sql(spec: ExpirySpec) -> str:
-    """What (stamp, deadline, doubt) should be."""
+    """What (stamp, deadline, undated) should be."""
     derived = spec.derived
-    return f"{'NULL' if spec.ordering is BY_KEY else derived.stamp}, {derived.deadline}, {derived.doubt}"
+    return f"{'NULL' if spec.ordering is BY_KEY else derived.stamp}, {derived.deadline}, {derived.undated}"
 
 
 def cap_sql(spec: ExpirySpec, cls: str) -> str:
@@ -49,7 +49,7 @@ def steps(session: Session, schema_id: int, now_us: int) -> Iterator[int]:
     if (schema := catalog.get(session, schema_id)) is None or schema.ready:
         return
     old, new = schema.spec, schema.rules.spec
-    new_rows = not (schema.marked and new.indexes_rows_as(old))
+    new_rows = not (schema.is_indexed and new.indexes_rows_as(old))
     new_sums = new_rows or new.counts_bytes != old.counts_bytes
     new_caps = new.keep_last != old.keep_last or (new.keep_last and bool(new.scope) != bool(old.scope))
     if not (new_sums or new_caps):
@@ -58,10 +58,10 @@ def steps(session: Session, schema_id: int, now_us: int) -> Iterator[int]:
                 "UPDATE partitions SET class = ?, keep_last = ? WHERE schema = ? AND hash = ?",
                 (*new.class_and_cap(hash), schema.id, hash),
             )
-        catalog.update(session, schema, marking=new)
+        catalog.update(session, schema, expiry_spec=new)
         return
 
-    catalog.update(session, schema, marking=new, marked=False)
+    catalog.update(session, schema, expiry_spec=new, is_indexed=False)
     done = unsaved = 0
     for partitions in _partition_pages(session, schema):
         for part, _, rows in partitions if new_rows else ():
@@ -80,7 +80,7 @@ def steps(session: Session, schema_id: int, now_us: int) -> Iterator[int]:
         yield done
     session.run("DELETE FROM classes WHERE schema = ?", (schema.id,))
     session.run(f"INSERT INTO classes SELECT schema, {CLASS_SUMS}", (schema.id,))
-    catalog.update(session, schema, marked=True)
+    catalog.update(session, schema, is_indexed=True)
 
 
 def _partition_pages(session: Session, schema: Schema) -> Iterator[list[tuple[int, str, int]]]:
@@ -99,7 +99,7 @@ def _index_rows(session: Session, spec: ExpirySpec, part: int, rows: int) -> Ite
             (part, *low, _ROWS_A_STEP),
         )
         session.run(
-            f"""UPDATE rows AS r SET (stamp, deadline, doubt) =
+            f"""UPDATE rows AS r SET (stamp, deadline, undated) =
                 (SELECT {expiry_columns_sql(spec)} FROM partitions p WHERE p.id = r.part)
             WHERE part = ? AND (at, rest) >= (?, ?) AND (at, rest) < (?, ?)""",
             (part, *low, *(high or keys.END)),

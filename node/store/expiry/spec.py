@@ -40,7 +40,7 @@ class Columns(NamedTuple):
 
     stamp: str
     deadline: str
-    doubt: str
+    undated: str
     cls: str
     pinned: str = f"r.exempt >= {PINNED_ROW}"
 
@@ -80,36 +80,36 @@ class ExpirySpec(Struct, dict=True):
     def marks(
         self, hash: str, at: int, dated: bool, written: int, expires: int | None, fields: Fields
     ) -> tuple[int | None, int | None, bool]:
-        """The stamp, deadline and doubt of a row being written; `derived` is the same for stored rows."""
+        """The stamp, deadline and undated of a row being written; `derived` is the same for stored rows."""
         stamp: int | None
         if self.age_from == "key":
             stamp = at if dated else UNREADABLE
         else:
             stamp = field_time(fields.get(self.age_field)) if self.age_field else written
-        doubt = stamp == UNREADABLE
+        undated = stamp == UNREADABLE
         if self.expires_field is not None and (not self.scope or hash in self._scope):
             deadline = field_time(fields.get(self.expires_field))
             if deadline == UNREADABLE:
-                doubt = True
+                undated = True
             elif deadline is not None:
                 expires = min(deadline, expires or NEVER)
-        return None if stamp == UNREADABLE else stamp, expires, doubt
+        return None if stamp == UNREADABLE else stamp, expires, undated
 
     @cached_property
     def stored(self) -> Columns:
         stamp = f"iif(r.exempt & {UNDATED_KEY}, NULL, r.at)" if self.age_from == "key" else "r.stamp"
-        return Columns(stamp, "r.deadline", "r.doubt", "p.class")
+        return Columns(stamp, "r.deadline", "r.undated", "p.class")
 
     @cached_property
     def derived(self) -> Columns:
         """The marks worked out from the rows themselves, whatever is stored."""
         if self.age_field:
             stamp = f"nullif({_field_time(self.age_field)}, {UNREADABLE})"
-            doubt = f"{_field_time(self.age_field)} IS {UNREADABLE}"
+            undated = f"{_field_time(self.age_field)} IS {UNREADABLE}"
         elif self.age_from == "key":
-            stamp, doubt = self.stored.stamp, f"r.exempt & {UNDATED_KEY}"
+            stamp, undated = self.stored.stamp, f"r.exempt & {UNDATED_KEY}"
         else:
-            stamp, doubt = "r.written", "0"
+            stamp, undated = "r.written", "0"
         deadline = "r.expires"
         if self.expires_field is not None:
             time = _field_time(self.expires_field)
@@ -117,8 +117,8 @@ class ExpirySpec(Struct, dict=True):
                 time = f"iif({_hash_in(self.scope)}, {time}, NULL)"
             readable = f"coalesce(nullif({time}, {UNREADABLE}), {NEVER})"
             deadline = f"nullif(min({readable}, coalesce(r.expires, {NEVER})), {NEVER})"
-            doubt = f"({doubt} OR {time} IS {UNREADABLE})"
-        return Columns(stamp, deadline, f"({doubt})", self._derived_class())
+            undated = f"({undated} OR {time} IS {UNREADABLE})"
+        return Columns(stamp, deadline, f"({undated})", self._derived_class())
 
     def _derived_class(self) -> str:
         members: dict[int, list[str]] = {}

@@ -28,13 +28,13 @@ def stored_rows(session: Session, schema: Schema) -> int:
 
 def undated_rows(session: Session, schema: Schema) -> int:
     """Rows that the policy would cover, and keeps because it cannot read their time."""
-    return class_total(session, schema, "doubts", schema.rules.classes_with_a_rule) if schema.ready else 0
+    return class_total(session, schema, "undated", schema.rules.classes_with_a_rule) if schema.ready else 0
 
 
 def has_undated_keys(session: Session, schema: Schema) -> bool:
     """As far as the side tables know, which is only while the schema is aged by key."""
     by_key = schema.spec.age_from == "key" and schema.spec.expires_field is None
-    return by_key and class_total(session, schema, "doubts") > 0
+    return by_key and class_total(session, schema, "undated") > 0
 
 
 def has_partition(session: Session, schema: Schema, hash: str) -> bool:

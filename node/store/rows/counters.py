@@ -22,7 +22,7 @@ def noticed_after_us(spec: ExpirySpec, now_us: int) -> int:
 
 
 class Entry(Struct, gc=False):
-    """What a stored row adds to the side tables. A pinned row has no stamp, deadline, recency or doubt."""
+    """What a stored row adds to the side tables. A pinned row has no stamp, deadline, recency or undated."""
 
     part: int
     cls: int
@@ -32,7 +32,7 @@ class Entry(Struct, gc=False):
     stamp: int | None
     deadline: int | None
     recency: int | None
-    doubt: bool
+    undated: bool
     size: int
     chunk: str | None
 
@@ -40,7 +40,7 @@ class Entry(Struct, gc=False):
 def entry_columns(ordering: Ordering) -> str:
     return (
         f"p.id, p.class, p.hash, r.at, r.rest, {ordering.value}, {BY_DEADLINE.value}, {BY_RECENCY.value},"
-        f" r.doubt AND r.exempt < {PINNED_ROW}, r.size, r.chunk"
+        f" r.undated AND r.exempt < {PINNED_ROW}, r.size, r.chunk"
     )
 
 
@@ -53,7 +53,7 @@ class CounterChanges(Struct, gc=False):
     ranked: int = 0
     bytes: int = 0
     recent: int = 0
-    doubts: int = 0
+    undated: int = 0
     least_stamp: int = NEVER
     least_deadline: int = NEVER
     lost_rows: bool = False
@@ -64,7 +64,7 @@ class CounterChanges(Struct, gc=False):
     ahead: int | None = None
     last_n: int | None = None
 
-    def add(self, stamp: int | None, deadline: int | None, recent: bool, doubt: bool, size: int) -> None:
+    def add(self, stamp: int | None, deadline: int | None, recent: bool, undated: bool, size: int) -> None:
         self.rows += 1
         if stamp is not None:
             self.ranked += 1
@@ -77,8 +77,8 @@ class CounterChanges(Struct, gc=False):
             self.least_deadline = deadline
         if recent:
             self.recent += 1
-        if doubt:
-            self.doubts += 1
+        if undated:
+            self.undated += 1
 
     def remove(self, entry: Entry) -> None:
         self.lost_rows = True
@@ -87,7 +87,7 @@ class CounterChanges(Struct, gc=False):
             self.ranked -= 1
             self.bytes -= entry.size
         self.recent -= entry.recency is not None
-        self.doubts -= entry.doubt
+        self.undated -= entry.undated
 
     def notice_ahead(self, now_us: int) -> None:
         if self.greatest_stamp > noticed_after_us(self.schema.spec, now_us):
@@ -118,7 +118,7 @@ def _update_sql(age_ordering: Ordering | None, deadlines: bool, rare: bool) -> s
     if deadlines:
         changes.append(f"first_deadline = {oldest_sql(BY_DEADLINE, 'min(coalesce(p.first_deadline, ?6), ?6)')}")
     if rare:
-        changes += ["bytes = bytes + ?7", "recent = recent + ?8", "doubts = doubts + ?9"]
+        changes += ["bytes = bytes + ?7", "recent = recent + ?8", "undated = undated + ?9"]
         changes += ["ahead = coalesce(max(ahead, ?10), ahead, ?10)", "last_n = coalesce(?11, last_n)"]
     return f"UPDATE partitions AS p SET {', '.join(changes)} WHERE id = ?1"
 
@@ -132,11 +132,11 @@ def _flush(session: Session) -> None:
         size = tally.bytes if schema.spec.counts_bytes else 0
         new_head = tally.lost_rows or tally.least_stamp < tally.oldest
         deadlines = tally.least_deadline < NEVER or (tally.lost_rows and schema.has_deadlines)
-        rare = bool(size or tally.recent or tally.doubts or tally.ahead or tally.last_n)
+        rare = bool(size or tally.recent or tally.undated or tally.ahead or tally.last_n)
         # In the order of `_update_sql`, which takes only as many as the last one that it uses.
         params = (part, tally.rows, tally.ranked, tally.top, tally.least_stamp, tally.least_deadline)
         updates[schema.spec.ordering if new_head else None, deadlines, rare].append(
-            (*params, size, tally.recent, tally.doubts, tally.ahead, tally.last_n)
+            (*params, size, tally.recent, tally.undated, tally.ahead, tally.last_n)
             if rare
             else params[: 6 if deadlines else 5 if new_head else 4]
         )
@@ -144,7 +144,7 @@ def _flush(session: Session) -> None:
         total[0] += tally.rows
         total[1] += tally.ranked
         total[2] += size
-        total[3] += tally.doubts
+        total[3] += tally.undated
         if tally.rows < 0:
             shrunk.append(part)
     for variant, params_list in updates.items():
@@ -153,7 +153,7 @@ def _flush(session: Session) -> None:
         session.run("DELETE FROM partitions WHERE id IN (SELECT value FROM json_each(?)) AND rows = 0", (str(shrunk),))
     session.run_many(
         """INSERT INTO classes VALUES (?, ?, ?, ?, ?, ?)
-        ON CONFLICT DO UPDATE SET rows = rows + ?3, ranked = ranked + ?4, bytes = bytes + ?5, doubts = doubts + ?6""",
+        ON CONFLICT DO UPDATE SET rows = rows + ?3, ranked = ranked + ?4, bytes = bytes + ?5, undated = undated + ?6""",
         [(*key, *total) for key, total in sums.items() if any(total)],
     )
     session.counter_changes.clear()

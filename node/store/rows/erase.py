@@ -72,7 +72,7 @@ def erase(session: Session, schema: Schema, batch: Batch, caller: str, reason: s
         raise WrongErasure(f"a batch of {schema.label} chose {chosen} rows but matched {erased}")
 
     if files:
-        db.executemany("UPDATE chunk_files SET loose = 1 WHERE name = ?", files)
+        db.executemany("UPDATE chunk_files SET orphaned = 1 WHERE name = ?", files)
     audit.record_erasures(session, schema.id, [audit.Erasure(now_us, schema.label, caller, erased, reason)])
     session.events.append(Event(schema.id, _event_lines(batch, reason)))
     return erased

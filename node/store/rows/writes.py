@@ -26,7 +26,7 @@ _Partition = tuple[int, CounterChanges, int]
 
 _SURELY_FITS_BYTES = 2 * limits.JSON_DEPTH
 _ROWS_A_STATEMENT = 64
-_KEY_COLUMNS = ("part", "at", "rest", "exempt", "doubt", "size", "written", "shape", "body")
+_KEY_COLUMNS = ("part", "at", "rest", "exempt", "undated", "size", "written", "shape", "body")
 _ALL_COLUMNS = (*_KEY_COLUMNS, "stamp", "deadline", "recency", "chunk", "expires")
 
 
@@ -114,10 +114,10 @@ class RowWriter:
             _check_body(body, fields)
 
         dated = rest < keys.UNDATED
-        stamp, deadline, doubt = self._marks(hash, at, dated, written_us, own.expires_us, fields)
+        stamp, deadline, undated = self._marks(hash, at, dated, written_us, own.expires_us, fields)
         part, changes, hash_bytes = self._partitions.get(hash) or self._load(hash) or self._create(hash)
         size += hash_bytes + keys.text_bytes(at, rest) + own.chunk_bytes
-        values: tuple[Any, ...] = (part, at, rest, not dated, doubt, size, written_us, packer.id, body)
+        values: tuple[Any, ...] = (part, at, rest, not dated, undated, size, written_us, packer.id, body)
         recency = None
         if own is not PLAIN or deadline is not None or not self._by_key:
             self._note(own, changes)
@@ -127,7 +127,7 @@ class RowWriter:
         self._pending[part, at, rest] = values
         if old is not None:
             changes.remove(old)
-        changes.add(stamp, deadline, recency is not None, doubt, size)
+        changes.add(stamp, deadline, recency is not None, undated, size)
         if at > changes.top:
             changes.top = at
         if not (expired := self.schema.rules.is_expired(changes.cls, stamp, deadline, self._now_us)):
@@ -190,7 +190,7 @@ class RowWriter:
         if (own.expires_us or own.last_n) and not self.schema.own_lifetimes:
             self.schema = catalog.update(self._session, self.schema, own_lifetimes=True)
         if own.chunk:
-            self._session.run("UPDATE chunk_files SET loose = 0 WHERE name = ?", (own.chunk,))
+            self._session.run("UPDATE chunk_files SET orphaned = 0 WHERE name = ?", (own.chunk,))
         if own.chunk and not self.schema.has_chunks:
             self.schema = catalog.update(self._session, self.schema, has_chunks=True)
         changes.schema = self.schema
