@@ -19,6 +19,7 @@ from node.store import (
     check_depth,
     keys,
 )
+from node.values import limits
 from node.values.times import parse_time_us
 from node.wire.base import Fields, Key
 from node.wire.rows import Import, Imported, Rejection
@@ -29,7 +30,11 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def import_rows(node: Node, request: Import) -> Imported:
-    check_batch_size(request.rows)
+    if request.columns:
+        request.rows = [
+            dict(zip(request.columns, row, strict=True)) for row in zip(*request.columns.values(), strict=True)
+        ]
+    check_batch_size(request.rows, limits.IMPORT_ROWS)
 
     def work(tx: Writing) -> Imported:
         target = Target(tx, request.schema, node.guard.now_us())

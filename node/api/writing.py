@@ -20,8 +20,6 @@ class Target:
         self.checker = FieldChecker(schema)
 
 
-def check_batch_size(rows: Sized) -> None:
-    if len(rows) > limits.BATCH_ROWS:
-        raise TooLarge(
-            f"A batch holds at most {limits.BATCH_ROWS} rows, and this has {len(rows)}.", "Send it in parts."
-        )
+def check_batch_size(rows: Sized, most: int = limits.BATCH_ROWS) -> None:
+    if len(rows) > most:
+        raise TooLarge(f"A batch holds at most {most} rows, and this has {len(rows)}.", "Send it in parts.")

@@ -50,11 +50,15 @@ class Client(Caller):
     def schema(self, name: str) -> schemas.SchemaInfo:
         return self.call(routes.SCHEMA, schemas.SchemaRef(name)).schema
 
-    def put(self, schema: str, fields: Fields, *, ttl: Duration | None = None, durable: bool = True) -> Key:
-        """Replace the row. `ttl` is forever, ephemeral, time:MS, last:N or a duration."""
-        mutation = rows.Mutation(
-            schema, "put", fields, ttl=conversion.row_ttl(ttl), durability="durable" if durable else "queued"
-        )
+    def put(
+        self, schema: str, fields: Fields, *, ttl: Duration | None = None, durable: bool = True, replace: bool = False
+    ) -> Key:
+        """Replace the row that has its key. A time series keeps the other rows of that time, unless `replace`.
+
+        `ttl` is forever, ephemeral, time:MS, last:N or a duration.
+        """
+        mutation = rows.Mutation(schema, "put", fields, ttl=conversion.row_ttl(ttl), replace=replace)
+        mutation.durability = "durable" if durable else "queued"
         return self.call(routes.MUTATE, mutation).key
 
     def merge(self, schema: str, fields: Fields, *, ttl: Duration | None = None) -> Key:
@@ -85,14 +89,21 @@ class Client(Caller):
         mutation = rows.Mutation(schema, "update", fields, ttl=conversion.row_ttl(ttl), expected=condition)
         return self.call(routes.MUTATE, mutation).key
 
-    def put_many(self, schema: str, many: Iterable[Fields], *, ttl: Duration | None = None) -> int:
+    def put_many(
+        self, schema: str, many: Iterable[Fields], *, ttl: Duration | None = None, replace: bool = False
+    ) -> int:
         """All or nothing."""
-        batch = rows.MutationBatch([rows.Mutation(schema, "put", fields) for fields in many], conversion.row_ttl(ttl))
-        return self.call(routes.MUTATE_BATCH, batch).count
+        mutations = [rows.Mutation(schema, "put", fields, replace=replace) for fields in many]
+        return self.call(routes.MUTATE_BATCH, rows.MutationBatch(mutations, conversion.row_ttl(ttl))).count
 
-    def import_rows(self, schema: str, many: Sequence[Fields], *, replace: bool = False) -> rows.Imported:
-        """Store the good rows and name the bad ones. Safe to repeat."""
-        return self.call(routes.IMPORT, rows.Import(schema, list(many), replace))
+    def import_rows(
+        self, schema: str, many: Sequence[Fields], *, replace: bool = False, resume: str | None = None
+    ) -> rows.Imported:
+        """Store the good rows and name the bad ones. Safe to repeat.
+
+        To send one input in several calls, give each the `resume` of the reply before it.
+        """
+        return self.call(routes.IMPORT, rows.Import(schema, list(many), replace, resume=resume))
 
     def get(self, schema: str, hash: KeyPart | None = None, range: KeyPart | None = None) -> Fields | None:
         """None when the row is absent or expired."""

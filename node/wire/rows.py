@@ -19,6 +19,7 @@ class Expected(Strict):
 class Mutation(Strict, omit_defaults=True):
     """`create` and `update` merge into the row; `put` replaces it.
 
+    In a time series, `put` overwrites a row only with `replace`, a `key_value` that has a range, or a condition.
     With `increment`, `ttl` applies only if the row is created. `convergence` is LastDB's, and is ignored.
     """
 
@@ -33,10 +34,14 @@ class Mutation(Strict, omit_defaults=True):
     must_exist: bool = False
     increment: dict[str, int | float] = {}
     convergence: str | None = None
+    replace: bool = False
 
 
 class Mutated(Reply):
-    """`expired`: the row was stored, but is already past its lifetime. `values`: the results of an increment."""
+    """`expired`: the row was stored, but is already past its lifetime. `values`: the results of an increment.
+
+    `unchanged`: a time series had that row already. `erased`: the rows deleted, or displaced by `replace`.
+    """
 
     mutation_id: str
     key: Key
@@ -44,12 +49,15 @@ class Mutated(Reply):
     expired: bool
     success: bool = True
     values: Fields | UnsetType = UNSET
+    unchanged: bool = False
+    erased: int = 0
 
 
 class MutationBatch(Strict, omit_defaults=True):
     mutations: list[Mutation]
     ttl: str | None = None
     convergence: str | None = None
+    resume: str | None = None
 
 
 class BatchMutated(Reply):
@@ -58,11 +66,23 @@ class BatchMutated(Reply):
     mutation_ids: list[str]
     count: int
     values: list[Fields] | UnsetType = UNSET
+    unchanged: int = 0
+    replaced: int = 0
+    erased: int = 0
+    already_expired: int = 0
+    resume: str | None = None
 
 
-class Import(SchemaRef):
-    rows: list[Fields]
+class Import(SchemaRef, omit_defaults=True):
+    """Either `rows`, or `columns`: for each field a list with one value for each row, which loads faster.
+
+    When one file or stream takes several requests, each passes on the `resume` of the reply before it.
+    """
+
+    rows: list[Fields] = []
     replace: bool = False
+    columns: dict[str, list[Any]] = {}
+    resume: str | None = None
 
 
 class Rejection(Struct):
@@ -71,7 +91,10 @@ class Rejection(Struct):
 
 
 class Imported(Reply):
-    """`already_expired` counts those of the other rows that are stored but hidden."""
+    """`already_expired` counts those of the other rows that are stored but hidden.
+
+    `erased` counts the earlier rows of a time that `replace` removed, beyond those that it overwrote.
+    """
 
     imported: int = 0
     unchanged: int = 0
@@ -79,6 +102,8 @@ class Imported(Reply):
     rejected: int = 0
     already_expired: int = 0
     rejections: list[Rejection] = []
+    erased: int = 0
+    resume: str | None = None
 
 
 class RangeSpan(Strict):

@@ -158,11 +158,13 @@ def test_a_key_holds_1_kb(daemon, part, letter):
         daemon.client.put("Keys", row | {part: row[part] + "x"})
 
 
-def test_a_batch_holds_10_000_rows(daemon):
+def test_a_batch_holds_10_000_rows_and_an_import_65_536(daemon):
     client, rows = daemon.client, [{"id": n} for n in range(limits.BATCH_ROWS + 1)]
-    for send in (client.put_many, client.import_rows, lambda name, rows: client.put_samples(name, "a", rows)):
+    for send in (client.put_many, lambda name, rows: client.put_samples(name, "a", rows)):
         with pytest.raises(TooLarge, match="10000 rows"):
             send("T", rows)
+    with pytest.raises(TooLarge, match="65536 rows"):
+        client.import_rows("T", [{"id": n} for n in range(limits.IMPORT_ROWS + 1)])
     assert client.count("T") == 0
     assert client.put_many("T", rows[1:]) == client.import_rows("T", rows[1:]).unchanged == limits.BATCH_ROWS
 
