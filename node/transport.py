@@ -3,6 +3,7 @@
 import os
 import socket
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import httptools
 
@@ -14,15 +15,13 @@ _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
 class _Reply:
+    """The parser's callbacks are built-in methods, since it would turn a Ctrl-C in Python code into its own error."""
+
     def __init__(self) -> None:
         self.parts: list[bytes] = []
-        self.complete = False
-
-    def on_body(self, body: bytes) -> None:
-        self.parts.append(body)
-
-    def on_message_complete(self) -> None:
-        self.complete = True
+        self.complete: list[bool] = []
+        self.on_body = self.parts.append
+        self.on_message_complete = partial(self.complete.append, True)
 
 
 class Disconnected(Unavailable):

@@ -13,7 +13,7 @@ from node.values import limits
 from node.values.policy import FIELD_OF_KEY
 from node.values.units import MAX_DURATION_SECS, parse_duration, parse_size
 from node.wire.base import Key
-from node.wire.rows import Time
+from node.wire.rows import Get, Time
 
 Duration = str | timedelta
 # A duration as a moment means that long ago.
@@ -27,8 +27,8 @@ _encode = msgspec.json.Encoder().encode
 def encode(request: object) -> bytes:
     try:
         body = _encode(request)
-        # JSON has no NaN or infinity, and the encoder writes null for them.
-        if b"null" in body or time.timezone or time.daylight:
+        # JSON has no NaN or infinity, and the encoder writes null for them. A point read has only text.
+        if type(request) is not Get and (b"null" in body or time.timezone or time.daylight):
             # The hook is met only by `msgspec.Raw`, which is JSON already.
             _check([msgspec.to_builtins(request, builtin_types=(datetime,), enc_hook=lambda raw: None)])
     except (TypeError, UnicodeError, RecursionError) as error:

@@ -3,6 +3,7 @@
 Reads take no lock. A write takes the home's lock for a turn, which all of this process's threads and clients share.
 """
 
+import _thread
 import atexit
 import fcntl
 import math
@@ -11,7 +12,9 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 
 from node.api import dispatch
 from node.api.opening import open_node
@@ -30,11 +33,12 @@ _TURN_SECS = 0.05
 _DRAIN_POLL_SECS = 0.001
 # A daemon has no socket for a moment as it starts and as it stops.
 _SOCKET_WAIT_SECS = 3.0
-_USE_DAEMON = "Run a daemon, which has no such limit: lastdb node start"
+# At exit, work that was interrupted gets this long to tidy up. Ending in the middle of it is safe, as a crash is.
+_EXIT_SECS = 2.0
 
 
 class _Turn(threading.Thread):
-    """One spell as the home's owner. It is a thread, so that it begins and ends out of the reach of Ctrl-C."""
+    """One spell as the home's owner. Its thread waits for the lock, and watches for when to give it up."""
 
     def __init__(self, home: Home, daemon_is_up: Callable[[], bool]) -> None:
         super().__init__(name="lastdb-turn", daemon=True)
@@ -112,16 +116,43 @@ def call(
     home: Home, route: AnyRoute, body: bytes, daemon_is_up: Callable[[], bool], wait_secs: float | None
 ) -> bytes | None:
     """None when the home changed hands meanwhile, so that the caller must look for a daemon again."""
+    work = partial(_call, home, route, body, daemon_is_up, wait_secs)
+    return _away_from_signals(work) if threading.current_thread() is threading.main_thread() else work()
+
+
+def _away_from_signals(work: Callable[[], bytes | None]) -> bytes | None:
+    """A signal handler may raise between any two steps of the main thread, and so leave a lock or a transaction open.
+
+    In another thread the work goes on to its end, as it would in a daemon.
+    """
+    outcomes: SimpleQueue[bytes | BaseException | None] = SimpleQueue()
+
+    def run() -> None:
+        try:
+            outcomes.put(work())
+        except BaseException as error:
+            outcomes.put(error)
+
+    _thread.start_new_thread(run, ())  # `Thread.start` takes locks, so it is not safe to interrupt either
+    if isinstance(outcome := outcomes.get(), BaseException):
+        raise outcome
+    return outcome
+
+
+def _call(
+    home: Home, route: AnyRoute, body: bytes, daemon_is_up: Callable[[], bool], wait_secs: float | None
+) -> bytes | None:
     request = dispatch.parse(route.request, body, {})
     if route.needs_home and not home.store.exists():
         raise NotFound(f"There is no home at {home.path}.", "Check --data-dir or LASTDB_HOME.", code="no_home")
-    if (thread := threading.get_ident()) in _busy_threads:
-        raise Unavailable("A signal handler called the node in the middle of another call.", _USE_DAEMON, code="busy")
+    thread = threading.get_ident()
     try:
         with _gate:
             _busy_threads.add(thread)
         if (turn := _turns.get(home.path)) and turn.node and turn.pid != os.getpid():
-            raise Unavailable("This process was forked, without Python's knowledge, with the store open.", _USE_DAEMON)
+            raise Unavailable(
+                "This process was forked, without Python's knowledge, with the store open.", "lastdb node start"
+            )
         if route.access == "read" and not owns(home):
             if route.about_daemon and _daemon_appears(home, daemon_is_up):
                 return None
@@ -129,8 +160,6 @@ def call(
                 return reply
         return _turn_at(home, daemon_is_up).perform(route, request, wait_secs or LOCK_WAIT_SECS)
     except OSError as error:
-        if error.errno is None:  # the program's own, such as a TimeoutError from a signal handler
-            raise
         raise from_os_error(error) from error
     finally:
         _busy_threads.discard(thread)
@@ -169,10 +198,9 @@ def _live_turns() -> list[_Turn]:
     return [thread for thread in threading.enumerate() if isinstance(thread, _Turn) and thread.pid == os.getpid()]
 
 
-def let_go(home: Home | None = None) -> None:
-    """Of one home, or of all."""
+def let_go(home: Home) -> None:
     for turn in _live_turns():
-        if home is None or home.path == turn.home.path:
+        if home.path == turn.home.path:
             turn.end()
 
 
@@ -186,5 +214,13 @@ def _close_before_fork() -> None:
         turn.join()
 
 
+def _close_at_exit() -> None:
+    for turn in _live_turns():
+        if node := turn.node:
+            node.store.interrupt()
+            turn.end()
+            turn.join(_EXIT_SECS)
+
+
 os.register_at_fork(before=_close_before_fork, after_in_parent=_gate.release, after_in_child=_gate.release)
-atexit.register(let_go)
+atexit.register(_close_at_exit)

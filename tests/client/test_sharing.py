@@ -7,6 +7,7 @@ import pickle
 import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from harness import problems, wait_for
@@ -109,6 +110,26 @@ def test_an_interrupted_call_leaves_no_reply_for_the_next(daemon, interruption):
     signal.signal(signal.SIGUSR1, before)
     daemon.daemon.send_signal(signal.SIGCONT)
     assert db.get("S", "second") == {"id": "second"}
+
+
+def test_interruptions_at_any_moment_lose_no_acknowledged_write(db):
+    def write_under_fire():
+        acknowledged, armed = set(), []
+        signal.signal(signal.SIGALRM, lambda *_: armed and armed.pop()(signal.SIGINT, None))
+        for n in range(1500):
+            with suppress(KeyboardInterrupt):
+                armed.append(signal.default_int_handler)
+                signal.setitimer(signal.ITIMER_REAL, 1.02 ** (n % 400) / 100_000)
+                assert db.put("S", {"id": n}, durable=False).hash == str(n)
+                acknowledged.add(n)
+                assert db.get("S", n) == {"id": n}
+                armed.clear()
+        assert set() < acknowledged <= {row["id"] for row in db.query("S")}
+
+    (child := FORK.Process(target=write_under_fire)).start()
+    child.join(60)
+    child.kill()
+    assert (child.exitcode, problems(db)) == (0, [])
 
 
 def test_two_clients_in_one_process_share_the_home(real):
