@@ -90,6 +90,7 @@ async def _watch(node: Node, home_socket: sockets.HomeSocket, on_socket: Listene
     obstacle = ""
     while True:
         await asyncio.sleep(_WATCH_SECS)
+        node.store.require_in_place()
         for listener in listeners:
             listener.review()
         if not home_socket.in_place:

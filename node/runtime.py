@@ -79,7 +79,8 @@ class Node(View):
                     self.state.wake(schema.id, self.guard.now_us())
 
     def _open_store(self) -> Store:
-        return Store(self.home.store)
+        lock = self.home.held_lock
+        return Store(self.home.store, {lock.path: disk.identity(lock.file.fileno())} if lock else {})
 
     @contextlib.contextmanager
     def maintenance(self) -> Iterator[None]:
@@ -91,10 +92,13 @@ class Node(View):
                 code="busy",
             )
         try:
+            self.store.require_in_place()
             disk.make_private_folder(self.home.scratch)
             yield
         finally:
-            shutil.rmtree(self.home.scratch, ignore_errors=True)
+            with contextlib.suppress(NodeError):
+                self.store.require_in_place()  # or the folder at that path may be another home's
+                shutil.rmtree(self.home.scratch, ignore_errors=True)
             self._maintenance.release()
 
     def save(self) -> None:

@@ -10,6 +10,7 @@ from node.errors import DiskFull, Invalid
 from node.runtime import Node, View
 from node.store import (
     MARGIN_BYTES,
+    Reading,
 )
 from node.system import disk
 from node.upkeep import chunks
@@ -58,18 +59,23 @@ def compact(node: Node, request: wire.Compact) -> wire.Compacted:
     if request.dry_run:
         return wire.Compacted(disk.file_size(node.home.store) + store.wal_bytes(), live_bytes, dry_run=True)
     with node.maintenance(), activity.track("Compacting", live_bytes) as progress:
-        before, after = store.compact(node.home.scratch / "compacted", lambda size: setattr(progress, "done", size))
+        before, after = store.compact(lambda size: setattr(progress, "done", size))
         while chunks.collect_step(node):
             pass
     node.log.info("compacted from %d to %d bytes", before, after)
     return wire.Compacted(before, after, dry_run=False)
 
 
+def _check_store(tx: Reading) -> tuple[list[str], int]:
+    """Its problems and, if it has none, its rows."""
+    problems = tx.problems()
+    return problems, 0 if problems else sum(tx.users_rows().values())
+
+
 def verify(view: View, request: Nothing) -> wire.Verified:
     with activity.track("Verifying"):
-        with view.store.reading() as tx:
-            if problems := tx.problems():
-                return wire.Verified(0, 0, problems, ok=False)
-            rows = tx.users_rows()
+        problems, rows = view.store.long_read(_check_store)
+        if problems:
+            return wire.Verified(0, 0, problems, ok=False)
         count, problems = chunks.check(view)
-        return wire.Verified(sum(rows.values()), count, problems, ok=not problems)
+        return wire.Verified(rows, count, problems, ok=not problems)

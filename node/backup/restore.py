@@ -1,4 +1,4 @@
-"""Restoring a backup into a home that has no rows."""
+"""Restoring a backup into a home that has no schemas of its own."""
 
 from pathlib import Path
 
@@ -51,10 +51,10 @@ def restore(node: Node, destination: Destination, address: str, id: str | None) 
 
 def _require_empty(node: Node) -> None:
     with node.store.reading() as tx:
-        filled = list(tx.users_rows())
-    if filled:
+        own = [schema.label for schema in tx.all_schemas() if not schema.info.system]
+    if own:
         raise Conflict(
-            f"{node.home.path} has rows (in {', '.join(filled[:3])}), and a restore never overwrites rows.",
+            f"{node.home.path} has rows or schemas of its own ({', '.join(own[:3])}), which a restore would remove.",
             "Restore into a new home: lastdb --data-dir NEW backup restore DEST",
             code="home_not_empty",
         )

@@ -1,11 +1,11 @@
 """An open store: its transactions, and the work on its files that no transaction can do."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from node.store.engine import snapshots
+from node.store.engine import long_reads, snapshots
 from node.store.engine.reader import ReadEngine
 from node.store.engine.session import Event, disk_full
 from node.store.engine.shrinking import Shrinker
@@ -13,6 +13,7 @@ from node.store.engine.space import MARGIN_BYTES
 from node.store.engine.writer import WriteEngine
 from node.store.expiry import reindex
 from node.store.transactions import Reading, Writing
+from node.system import disk
 
 T = TypeVar("T")
 
@@ -35,6 +36,11 @@ class StoreReader:
         with self._reader.reading() as session:
             yield Reading(session)
 
+    def long_read(self, work: Callable[[Reading], T]) -> T:
+        """For a read whose time grows with the data. `work` may be cut short and run again, and must not write."""
+        with self.reading() as tx:
+            return work(tx)
+
     @property
     def full(self) -> bool:
         """Whether writes are refused for lack of space."""
@@ -44,12 +50,16 @@ class StoreReader:
 class Store(StoreReader):
     """Only the process that holds the home's lock may open one. `publish` gets the events of each commit."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, home_lock: Mapping[Path, disk.Identity | None]) -> None:
         self.publish: Callable[[list[Event]], None] = lambda events: None
-        self._writer = WriteEngine(path, lambda events: self.publish(events))
+        self._writer = WriteEngine(path, lambda events: self.publish(events), home_lock)
         super().__init__(path, self._writer)
+        self.require_in_place = self._writer.require_in_place
         files = Shrinker(self._writer)
         self.checkpoint, self.shrink_step, self.keep_reserve = files.checkpoint, files.shrink_step, files.keep_reserve
+
+    def long_read(self, work: Callable[[Reading], T]) -> T:
+        return long_reads.run(self._writer, lambda session: work(Reading(session)))
 
     def write(self, work: Callable[[Writing], T], *, durable: bool = True, grows: bool = False) -> T:
         """For a request. Writes that arrive together share a commit, and so an fsync.
@@ -93,9 +103,9 @@ class Store(StoreReader):
         """A consistent copy with no erased byte in it, on disk when this returns. `report` gets its size so far."""
         snapshots.cut(self._writer, target, report)
 
-    def compact(self, scratch: Path, report: Callable[[int], None]) -> tuple[int, int]:
+    def compact(self, report: Callable[[int], None]) -> tuple[int, int]:
         """Rewrite the store while reads go on and writes wait. Returns its size before and after."""
-        return snapshots.compact(self._writer, scratch, report)
+        return snapshots.compact(self._writer, report)
 
     def replace_with(self, snapshot: Path, check: Callable[[], None], then: Callable[[], None]) -> None:
         """No write comes between `check`, the swap of the files and `then`."""

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from node.errors import Unavailable
-from node.system import disk, home_lock
+from node.errors import Invalid, Unavailable, quoted
+from node.system import disk, home_lock, ownership
 from node.system.home_lock import Holder, HomeLock
 
 LOCK_WAIT_SECS = 30.0
@@ -24,6 +24,12 @@ class Home:
 
             path = platformdirs.user_data_dir("lastdb")
         self.path = Path(path).expanduser().absolute()
+        try:
+            str(self.path).encode()
+        except UnicodeEncodeError:
+            raise Invalid(
+                f"The home's path, {quoted(self.path)}, is not UTF-8.", "Rename it, or choose another with --data-dir."
+            ) from None
         self.config = self.path / "config.toml"
         self.data = self.path / "data"
         self.socket = self.data / "folddb.sock"
@@ -35,6 +41,8 @@ class Home:
         self.held_lock: HomeLock | None = None  # the lock that was last taken through this object
 
     def create(self) -> None:
+        if self.data.is_dir() or os.geteuid() == 0:
+            ownership.act_for_owner(self.data if self.data.is_dir() else self.path)
         if self.data.is_dir() and self.store.exists():
             return
         disk.make_private_folder(self.data)

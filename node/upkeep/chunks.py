@@ -63,7 +63,7 @@ def collect_step(node: Node) -> bool:
     with node.store.reading() as tx:
         if not tx.orphaned_chunks(1):
             return False
-    # Under the lock, no file can be attached and no backup can start between choosing and spec.
+    # Under the lock, no file can be attached and no backup can start between choosing a file and condemning it.
     with node.store.writing(durable=True) as tx:
         if node.state.backup_running:
             return False
@@ -71,6 +71,7 @@ def collect_step(node: Node) -> bool:
         names = [name for name in orphaned if name not in node.files_in_flight]
         tx.condemn_chunks(names)
     for name in names:
+        node.store.require_in_place()  # a restored home at the same path has files of the same names
         (node.home.chunks / name).unlink(missing_ok=True)
     if names:
         if node.home.chunks.exists():

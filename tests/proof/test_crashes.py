@@ -1,7 +1,8 @@
-"""The real daemon, killed at seeded random moments. With LASTDB_SOAK=1, 500 times."""
+"""The real daemon, killed or robbed of its files at seeded random moments. With LASTDB_SOAK=1, 500 kills."""
 
 import os
 import random
+import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -85,15 +86,15 @@ class Trial:
         client.set_retention("Aged", age_from=age_from, ttl_seconds=ttl_seconds)
         self.possible_policies = [policy]
 
-    def interrupt(self, work, how):
-        """Repeats `work` beside a writer, and signals the daemon in the middle. Returns its exit status."""
+    def interrupt(self, work, end_it):
+        """Repeats `work` beside a writer, and calls `end_it` in the middle. Returns the daemon's exit status."""
         clients = [DaemonClient(self.real.home.path) for _ in range(2)]
 
         def repeat(step, client):
             with client, pytest.raises(Unavailable) as end:  # noqa: PT012
                 while True:
                     step(client)
-            assert end.value.code in ("disconnected", "stopping")
+            assert end.value.code in ("disconnected", "stopping", "displaced")
 
         before = len(self.written)
         with ThreadPoolExecutor() as pool:
@@ -102,7 +103,7 @@ class Trial:
                 wait_for(lambda: len(self.written) > before or any(worker.done() for worker in workers))
                 time.sleep(self.random.uniform(0, 0.25))  # the random moment, and not a wait for anything
             finally:
-                status = self.real.stop(how)
+                status = end_it()
         for worker in workers:
             worker.result()
         return status
@@ -158,7 +159,7 @@ WORKS = ["writes", "drain", "backup", "compaction", "chunk_put", "reindex"]
 def test_a_killed_daemon_starts_unaided_and_has_lost_nothing(daemon, seed, work):
     trial = Trial(daemon, seed)
     for _ in range(ROUNDS):
-        assert trial.interrupt(getattr(trial, work), signal.SIGKILL) == -signal.SIGKILL
+        assert trial.interrupt(getattr(trial, work), lambda: daemon.stop(signal.SIGKILL)) == -signal.SIGKILL
         daemon.start()
         trial.check()
         trial.drain(daemon.client)
@@ -167,11 +168,48 @@ def test_a_killed_daemon_starts_unaided_and_has_lost_nothing(daemon, seed, work)
 @pytest.mark.parametrize("work", ["drain", "compaction", "backup"])
 def test_sigterm_in_the_middle_of_work_leaves_a_whole_store(daemon, work):
     trial = Trial(daemon, seed=0)
-    assert trial.interrupt(getattr(trial, work), signal.SIGTERM) == 0
+    assert trial.interrupt(getattr(trial, work), daemon.stop) == 0
     assert not daemon.home.socket.exists()
     assert "Traceback" not in daemon.home.log.read_text()
     daemon.start()
     trial.check()
+
+
+@pytest.mark.parametrize(
+    ("taken", "work", "successor"),
+    [
+        (".", "writes", False),
+        ("data/owner.lock", "reindex", False),
+        (".", "drain", True),
+        ("data/lastdb.sqlite", "drain", False),
+        ("data/lastdb.sqlite-wal", "drain", False),
+    ],
+)
+def test_a_daemon_whose_files_are_taken_stops_says_why_and_has_lost_nothing(daemon, tmp_path, taken, work, successor):
+    trial, path, aside = Trial(daemon, seed=0), daemon.home.path / taken, tmp_path / "aside"
+
+    def take_it():
+        path.rename(aside)
+        if successor:
+            shutil.copytree(tmp_path / "copy", path)
+        return daemon.daemon.wait()
+
+    shutil.copytree(daemon.home.path, tmp_path / "copy", ignore=shutil.ignore_patterns("*.sock", "*.sqlite*"))
+    assert trial.interrupt(getattr(trial, work), take_it) == 1
+    if successor:
+        assert sorted(os.listdir(daemon.home.chunks)) == sorted(os.listdir(tmp_path / "copy/data/chunks"))
+        shutil.rmtree(path)
+    if not taken.endswith("-wal"):  # the store must be whole without it
+        aside.rename(path)
+    assert "while the node had it open" in daemon.home.log.read_text()
+    daemon.start()
+    trial.check()
+
+
+def test_an_idle_daemon_stops_when_its_home_is_removed(real):
+    real.start({"LASTDB_SELF_CHECK_SECS": "3600"}).client.create_schema("Live")
+    shutil.rmtree(real.home.path)
+    assert (real.daemon.wait(), real.home.path.exists()) == (1, False)
 
 
 def test_sigterm_ends_a_follower_after_the_writes_that_it_was_owed(daemon):

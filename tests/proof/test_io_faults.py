@@ -1,6 +1,8 @@
 """A disk that fails, under a real store: errors injected through a SQLite VFS."""
 
+import errno
 import shutil
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,7 +12,8 @@ import apsw
 import pytest
 from harness import DAY, LocalNode, ledger, problems, wait_for
 
-from node.errors import NodeError
+from node.errors import DiskFull, NodeError
+from node.store.engine import space
 from node.wire import disk as wire
 from node.wire import routes
 
@@ -174,6 +177,27 @@ def test_reads_and_status_go_on_while_writes_fail(node, disk, fault):
     assert refusal.value.status == (507 if fault == "full" else 503)
     assert str(node.home.data) in refusal.value.message
     node.put("Live", {"id": "a"})
+
+
+def test_a_used_up_quota_is_a_full_disk(node, disk, monkeypatch):
+    """SQLite calls it an I/O error, and the free space does not show it. Only giving up the reserve makes room."""
+    overdue, reserve = add_overdue(node), node.home.data / "reserve"
+
+    def sqlite_writes(operation, file):
+        if operation == "write" and reserve.exists():
+            raise apsw.IOError("disk I/O error")
+
+    def over_quota(*args, **kwargs):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    with disk.watched(sqlite_writes), monkeypatch.context() as quota:
+        quota.setattr(tempfile, "TemporaryFile", over_quota)
+        quota.setattr(space, "private_opener", over_quota)
+        with pytest.raises(DiskFull, match="quota"):
+            node.put("Live", {"id": "a"})
+        assert node.sweep().rows_reaped == overdue
+    node.put("Live", {"id": "a"})
+    assert reserve.exists()
 
 
 def test_a_failing_read_is_an_error_and_never_an_absent_row(node, disk):

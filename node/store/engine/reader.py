@@ -1,8 +1,9 @@
 """Read-only access to a store, which needs no ownership of the home."""
 
+import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import apsw
@@ -10,10 +11,13 @@ import apsw
 from node.errors import Stopping
 from node.store.engine import migrations
 from node.store.engine.pool import Pool
-from node.store.engine.session import Session, connect, explain_failure
-from node.store.engine.space import Reserve
+from node.store.engine.session import Session, connect, damaged, explain_failure
+from node.store.engine.space import MARGIN_BYTES, Reserve
 from node.store.expiry.spec import register_functions
+from node.system import ownership
 from node.system.disk import file_size
+
+_SMALLEST_PAGE_BYTES = 512
 
 
 @contextmanager
@@ -26,15 +30,44 @@ def explaining(path: Path) -> Iterator[None]:
 
 def stored_format(path: Path) -> int:
     """0 when there is no store yet. Refuses a foreign, damaged or newer file without writing to it."""
-    if not file_size(path):
+    if not _is_there(path):
         return 0
-    Reserve(path).release_if_full()
+    ownership.act_for_owner(path.parent)  # even a read makes a WAL
+    if (reserve := Reserve(path)).free_bytes() < MARGIN_BYTES:
+        reserve.release()
     with explaining(path):
-        db = connect(path, writable=False)
         try:
-            return migrations.read_format(db)
-        finally:
-            db.close()
+            return _read_format(path)
+        except (apsw.IOError, apsw.CantOpenError):
+            if not reserve.is_out_of_room():
+                raise
+            reserve.release()
+            return _read_format(path)
+
+
+def _read_format(path: Path) -> int:
+    with closing(connect(path, writable=False)) as db:
+        return migrations.read_format(db)
+
+
+def _is_there(path: Path) -> bool:
+    """SQLite would take each of the cases that this refuses for a new store, and the loss would go unnoticed."""
+    # The WAL is looked at first, since a store that is being made gets its name before it gets a WAL.
+    has_wal = file_size(wal_of(path)) > 0
+    if not os.path.lexists(path):
+        if has_wal:
+            raise damaged(path, "it is missing, though its WAL is there")
+        return False
+    if not path.exists():
+        raise damaged(path, f"it is a link to {path.readlink()}, which is missing")
+    if file_size(path) < _SMALLEST_PAGE_BYTES:
+        raise damaged(path, "it has been emptied")
+    return True
+
+
+def wal_of(path: Path) -> Path:
+    """It is beside the file itself, if `path` is a link."""
+    return Path(f"{path.resolve()}-wal")
 
 
 def needs_migration(path: Path) -> bool:
@@ -44,7 +77,7 @@ def needs_migration(path: Path) -> bool:
 class ReadEngine:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.wal_path = path.with_name(path.name + "-wal")
+        self.wal_path = wal_of(path)
         self.reserve = Reserve(path)
         self.stopping = threading.Event()
         self.exists = stored_format(path) > 0

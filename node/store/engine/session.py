@@ -15,8 +15,11 @@ Params = Sequence[Any] | Mapping[str, Any]
 _BUSY_TIMEOUT_MS = 10_000
 
 
-def connect(path: Path | str, *, writable: bool) -> apsw.Connection:
+def connect(path: Path | str, *, writable: bool, unchanging: bool = False) -> apsw.Connection:
+    """An `unchanging` file is read with no lock and no WAL."""
     flags = apsw.SQLITE_OPEN_READWRITE if writable else apsw.SQLITE_OPEN_READONLY
+    if unchanging:
+        path, flags = f"{Path(path).as_uri()}?immutable=1", flags | apsw.SQLITE_OPEN_URI
     db = apsw.Connection(str(path), flags=flags, statementcachesize=200)
     db.set_busy_timeout(_BUSY_TIMEOUT_MS)
     # Otherwise SQLite plans a statement again whenever a bound LIMIT changes.
@@ -31,11 +34,7 @@ def explain_failure(error: apsw.Error, path: Path) -> Exception:
     if isinstance(error, apsw.InterruptError):
         return Stopping()
     if isinstance(error, apsw.CorruptError | apsw.NotADBError):
-        return Conflict(
-            f"{path} is damaged or is not a lastdb store ({error}). It was left as it is.",
-            "Run `lastdb verify`, or restore a backup into a new home: lastdb --data-dir NEW backup restore DEST",
-            code="damaged_store",
-        )
+        return damaged(path, str(error))
     if isinstance(error, apsw.BusyError):
         return Unavailable(f"Another program has locked {path}.", "Close it, then try again.", code="busy")
     if isinstance(error, apsw.IOError | apsw.CantOpenError | apsw.ReadOnlyError | apsw.PermissionsError):
@@ -47,9 +46,17 @@ def explain_failure(error: apsw.Error, path: Path) -> Exception:
     return error
 
 
+def damaged(path: Path, evidence: str) -> NodeError:
+    return Conflict(
+        f"{path} is damaged or is not a lastdb store ({evidence}). It was left as it is.",
+        "Run `lastdb verify`, or restore a backup into a new home: lastdb --data-dir NEW backup restore DEST",
+        code="damaged_store",
+    )
+
+
 def disk_full(path: Path) -> NodeError:
     return DiskFull(
-        f"The disk that holds {path.parent} is full, so nothing was written.",
+        f"The disk that holds {path.parent} is full, or your quota on it is, so nothing was written.",
         "Free some space, or shorten a lifetime: the sweep still runs, and writes resume by themselves.",
     )
 

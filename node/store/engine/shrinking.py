@@ -38,4 +38,5 @@ class Shrinker:
 
     def keep_reserve(self) -> None:
         with self._store.lock:
+            self._store.require_in_place()
             self._store.full = not self._store.reserve.keep()

@@ -42,7 +42,7 @@ def cut(store: WriteEngine, target: Path, report: Callable[[int], None]) -> None
         store.wal.snapshots -= 1
 
 
-def compact(store: WriteEngine, scratch: Path, report: Callable[[int], None]) -> tuple[int, int]:
+def compact(store: WriteEngine, report: Callable[[int], None]) -> tuple[int, int]:
     with store.lock:
         before = disk.file_size(store.path) + store.wal_bytes()
         # In a schema that takes any fields, the names of fields are users' data too.
@@ -50,8 +50,9 @@ def compact(store: WriteEngine, scratch: Path, report: Callable[[int], None]) ->
             unused = shapes.unused(session)
         with store.transaction(durable=True) as session:
             shapes.forget(session, unused)
-        cut(store, scratch, report)
-        store.replace_file(scratch)
+        with store.file_beside() as new:
+            cut(store, new, report)
+            store.replace_file(new)
         return before, disk.file_size(store.path) + store.wal_bytes()
 
 

@@ -1,7 +1,8 @@
 """Disk space. Erasing needs room in the WAL, so a reserve file is given up when the disk fills."""
 
+import errno
 import os
-import shutil
+import tempfile
 from pathlib import Path
 
 from node.system.disk import file_size, private_opener
@@ -13,22 +14,30 @@ MARGIN_BYTES = _MEGABYTE // 4
 
 class Reserve:
     def __init__(self, store: Path) -> None:
-        self._store = store
-        self._path = store.with_name("reserve")
+        self._store = store.resolve()
+        self._folder = str(self._store.parent)
+        # The reserve must be on the store's disk. The folder that a link leads to may hold other people's files.
+        self._path = self._store.with_name(f"{self._store.name}-reserve" if store.is_symlink() else "reserve")
 
     @property
     def held(self) -> bool:
         return self._path.exists()
 
     def free_bytes(self) -> int:
-        return shutil.disk_usage(self._store.parent).free
+        usage = os.statvfs(self._folder)
+        return usage.f_bavail * usage.f_frsize
+
+    def is_out_of_room(self) -> bool:
+        """After a failure. It tries a write, because a quota does not show in the free space."""
+        try:
+            with tempfile.TemporaryFile(dir=self._folder) as probe:
+                probe.write(os.urandom(MARGIN_BYTES))
+        except OSError as error:
+            return error.errno in (errno.ENOSPC, errno.EDQUOT)
+        return self.free_bytes() < MARGIN_BYTES
 
     def release(self) -> None:
         self._path.unlink(missing_ok=True)
-
-    def release_if_full(self) -> None:
-        if self.free_bytes() < MARGIN_BYTES:
-            self.release()
 
     def keep(self) -> bool:
         """Take the reserve, or size it to the store, where there is room to spare. Returns `held`."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import apsw
@@ -14,8 +15,10 @@ _MEGABYTE_FRAMES = 1024 * 1024 // PAGE_BYTES
 _COPY_FRAMES = _MEGABYTE_FRAMES // 2
 _RECYCLE_FRAMES = 16 * _MEGABYTE_FRAMES
 _RETRY_FRAMES = 4 * _MEGABYTE_FRAMES
-# From here on, writers wait for long readers rather than let the WAL grow.
+# From here on, writers wait for readers rather than let the WAL grow.
 _INSIST_FRAMES = 36 * _MEGABYTE_FRAMES
+# Until here, an urgent write such as a pause does not wait for a long read.
+_URGENT_FRAMES = 52 * _MEGABYTE_FRAMES
 _BRIEF_WAIT_MS, _LONG_WAIT_MS = 2, 10_000
 
 SIZE_LIMIT_BYTES = (_RECYCLE_FRAMES + _RETRY_FRAMES) * PAGE_BYTES
@@ -36,6 +39,8 @@ class Wal:
         self._copy_at = _COPY_FRAMES
         self._recycle_at = _RECYCLE_FRAMES
         self._wanted = threading.Event()
+        self._long_reads: dict[object, Callable[[], None] | None] = {}
+        self._long_reads_lock = threading.Lock()
         self._closed = False
         self._copier = threading.Thread(target=self._copy_in_background, name="checkpoint", daemon=True)
         self._copier.start()
@@ -56,12 +61,34 @@ class Wal:
     def crowded(self) -> bool:
         return self.frames >= self._recycle_at
 
-    def make_room(self) -> None:
+    @contextlib.contextmanager
+    def long_read(self, give_way: Callable[[], None] | None) -> Iterator[None]:
+        """Writers wait for this read however long it takes. Meanwhile they call `give_way`, to ask it to end."""
+        with self._long_reads_lock:
+            self._long_reads[key := object()] = give_way
+        try:
+            yield
+        finally:
+            with self._long_reads_lock:
+                del self._long_reads[key]
+
+    def make_room(self, *, urgent: bool = False) -> None:
         """Call before a transaction. Under steady writes a background copy never catches up by itself."""
-        if self.crowded:
-            insist = self.frames >= _INSIST_FRAMES and not self.snapshots
-            if not self.recycle(wait_ms=_LONG_WAIT_MS if insist else _BRIEF_WAIT_MS):
-                self._recycle_at = self.frames + _RETRY_FRAMES
+        while self._insists() and self._ask_long_reads_to_end():
+            if (urgent and self.frames < _URGENT_FRAMES) or self._stopping.wait(0.001):
+                return
+        if self.crowded and not self.recycle(wait_ms=_LONG_WAIT_MS if self._insists() else _BRIEF_WAIT_MS):
+            self._recycle_at = self.frames + _RETRY_FRAMES
+
+    def _insists(self) -> bool:
+        return self.frames >= _INSIST_FRAMES and not self.snapshots
+
+    def _ask_long_reads_to_end(self) -> bool:
+        """False when there is none."""
+        with self._long_reads_lock:
+            for give_way in filter(None, self._long_reads.values()):
+                give_way()
+            return bool(self._long_reads)
 
     def recycle(self, *, truncate: bool = False, wait_ms: int = _BRIEF_WAIT_MS) -> bool:
         """Copy everything to the store, so that the WAL starts over. False when a reader is in the way."""
@@ -99,6 +126,8 @@ class Wal:
     def _copy_in_background(self) -> None:
         while self._wanted.wait() and not self._closed:
             self._wanted.clear()
-            # A lasting failure comes up again in `recycle`, which has a caller to tell.
-            with contextlib.suppress(apsw.Error):
+            try:
                 self._checkpoint(apsw.SQLITE_CHECKPOINT_PASSIVE)
+            except apsw.Error:
+                # The next writer tries again before it adds to the WAL, and has a caller to tell.
+                self._recycle_at = 0

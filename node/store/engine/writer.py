@@ -1,17 +1,21 @@
 """The store as its owner sees it: one writing connection, shared commits, and the swap of its file."""
 
 import fcntl
+import glob
 import os
+import secrets
+import shutil
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import apsw
 
-from node.errors import Conflict, DiskFull, NodeError
+from node.errors import Conflict, DiskFull, NodeError, Stopping
 from node.store.engine import migrations, reader, wal
+from node.store.engine.placement import Displaced, Placement
 from node.store.engine.reader import ReadEngine
 from node.store.engine.session import Event, Session, connect, disk_full, explain_failure
 from node.store.engine.space import MARGIN_BYTES
@@ -43,19 +47,61 @@ class _Job(Generic[T]):
 
 
 class WriteEngine(ReadEngine):
-    def __init__(self, path: Path, publish: Callable[[list[Event]], None]) -> None:
+    def __init__(
+        self, path: Path, publish: Callable[[list[Event]], None], home_lock: Mapping[Path, disk.Identity | None]
+    ) -> None:
         super().__init__(path)
+        self._file = path.resolve()  # `path` may be a link to another disk
+        self._placement = Placement(path, self.wal_path, home_lock)
+        self._displacement: str | None = None
         self.lock = FairLock()
         self._publish = publish
         self._jobs: deque[_Job[Any]] = deque()
         self._unsynced = False
         self.writes = 0
+        for left_by_a_crash in self._file.parent.glob(f"{glob.escape(self._file.name)}-copy-*"):
+            left_by_a_crash.unlink()
+        if not path.exists():
+            self._create()
         self._open_writer()
         self.exists = True
 
+    def _create(self) -> None:
+        """A store gets its name only once it is whole, so an empty file always means damage."""
+        with self.file_beside() as new:
+            with reader.explaining(self.path), closing(connect(new, writable=True)) as db:
+                migrations.migrate(db)
+                db.wal_checkpoint()  # closing would do this too, but keep quiet about a failure
+            disk.sync(new)
+            os.replace(new, self._file)
+        disk.sync(self._file.parent)
+
+    @contextmanager
+    def file_beside(self) -> Iterator[Path]:
+        """An empty file on the store's disk, which is removed afterwards unless it has been renamed."""
+        path = Path(f"{self._file}-copy-{secrets.token_hex(4)}")
+        try:
+            disk.write_private(path, b"")  # SQLite gives its other files the same mode and owner
+            yield path
+        finally:
+            path.unlink(missing_ok=True)
+
+    def require_in_place(self) -> None:
+        """Stop for good if the store, its WAL or the home's lock is no longer the file at its path."""
+        if problem := self._displacement or self._placement.problem():
+            self._displacement = problem
+            self.stopping.set()
+            raise Displaced(problem)
+
+    def require_running(self) -> None:
+        if self.stopping.is_set():
+            raise Displaced(self._displacement) if self._displacement else Stopping()
+
+    def _open_reader(self) -> Session:
+        self.require_in_place()  # or this connection could be to another store than the others
+        return super()._open_reader()
+
     def _open_writer(self) -> None:
-        if not self.path.exists():
-            disk.write_private(self.path, b"")  # SQLite gives its other files the same mode
         with reader.explaining(self.path):
             db = connect(self.path, writable=True)
             try:
@@ -70,6 +116,7 @@ class WriteEngine(ReadEngine):
         self._writer = Session(db)
         self._durable: bool | None = None
         register_functions(self._writer)
+        self._placement.store_opened()
         self._must_reopen = False
         self.full = not self.reserve.keep()
 
@@ -80,7 +127,7 @@ class WriteEngine(ReadEngine):
             return self._submit(_Job(work, durable, grows))
 
     def _submit(self, job: _Job[T]) -> T:
-        self.make_room()
+        self.make_room(urgent=not job.grows)
         self.writes += job.grows
         self._jobs.append(job)
         with self.lock:
@@ -152,6 +199,8 @@ class WriteEngine(ReadEngine):
                 self._roll_back(session)
                 if isinstance(error, apsw.Error):
                     raise self._explain(error) from error
+                if isinstance(error, OSError):
+                    self.require_in_place()
                 raise
 
     def commit_and_go_on(self, session: Session) -> None:
@@ -167,6 +216,7 @@ class WriteEngine(ReadEngine):
 
     def _commit(self, session: Session) -> None:
         session.flush()
+        self.require_in_place()
         commits = self.wal.commits
         session.db.execute("COMMIT")
         # SQLite syncs only a commit that changed a page. If this one changed none but an earlier queued write is
@@ -186,8 +236,9 @@ class WriteEngine(ReadEngine):
             session.db.execute("ROLLBACK")
 
     def _explain(self, error: apsw.Error) -> Exception:
-        # Where the disk fills while the WAL's index grows, SQLite reports an I/O error.
-        no_room = isinstance(error, apsw.IOError) and self.reserve.free_bytes() < MARGIN_BYTES
+        self.require_in_place()
+        # SQLite reports an I/O error when a quota runs out, or when the disk fills while the WAL's index grows.
+        no_room = isinstance(error, apsw.IOError) and self.reserve.is_out_of_room()
         if no_room or isinstance(error, apsw.FullError):
             self.reserve.release()
             with self.lock, suppress(apsw.Error):
@@ -204,16 +255,21 @@ class WriteEngine(ReadEngine):
         except apsw.Error as error:
             raise self._explain(error) from error
 
-    def make_room(self) -> None:
+    def make_room(self, *, urgent: bool = False) -> None:
         """Call before a transaction, and without the lock where possible."""
         if self.full or self.wal.crowded:
             with suppress(DiskFull), self.explaining():
                 if self.full:
                     self.wal.recycle(truncate=True)
-                self.wal.make_room()
+                self.wal.make_room(urgent=urgent)
 
     def replace_file(self, new: Path) -> None:
         """Swap in another store, which is already on disk. A crash leaves one or the other, whole."""
+        with self.file_beside() as beside:
+            shutil.move(new, beside, lambda source, target: disk.copy_private(Path(source), Path(target)))
+            self._swap_in(beside)
+
+    def _swap_in(self, new: Path) -> None:
         # Commands that read without the daemon share the lock on the folder.
         with (
             self.lock,
@@ -222,6 +278,8 @@ class WriteEngine(ReadEngine):
         ):
             with self.explaining():  # closing would do this too, but keep quiet about a failure
                 self.wal.recycle(truncate=True)
+            self.require_in_place()
+            self._placement.store_closing()
             self._must_reopen = True  # the next write tries again, should the disk fail meanwhile
             try:
                 self._close_writer()
@@ -232,8 +290,8 @@ class WriteEngine(ReadEngine):
                         "Close that program, then try again.",
                         code="busy",
                     )
-                os.replace(new, self.path)
-                disk.sync(self.path.parent)
+                os.replace(new, self._file)
+                disk.sync(self._file.parent)
             finally:
                 self._open_writer()
 
@@ -248,6 +306,11 @@ class WriteEngine(ReadEngine):
     def close(self) -> None:
         super().close()
         with self.lock, suppress(NodeError):
+            if self._displacement:
+                # SQLite does not checkpoint a store that has moved. That would leave the last writes out of it, and
+                # in a WAL that the next store at this path would take for its own.
+                with suppress(apsw.Error):
+                    self.wal.recycle(truncate=True)
             self._close_writer()
 
     def _close_writer(self) -> None:
