@@ -1,7 +1,6 @@
 """Pausing and resuming the sweep."""
 
-from node import activity
-from node.api.policies import sweep_blocked
+from node.api.policies import count_rows, sweep_blocked
 from node.errors import Conflict
 from node.retention import cadence, confirmation
 from node.runtime import Node
@@ -16,11 +15,12 @@ def pause(node: Node, request: wire.Pause) -> wire.Paused:
         schema = None if request.schema is None else tx.schema(request.schema)
         label, changed = schema.label if schema else None, _is_paused(tx, schema) != request.paused
         affected = [schema] if schema else [each for each in tx.expiring_schemas() if not each.paused]
-        impacts = {}
-        if changed and not request.paused:
-            with activity.track("Counting rows"):
-                now_us = node.guard.now_us()
-                impacts = {s.label: confirmation.shown(tx.overdue(s, now_us)) for s in affected if not s.info.system}
+
+    def overdue(tx: Reading) -> dict[str, wire.Impact]:
+        now_us = node.guard.now_us()
+        return {s.label: confirmation.shown(tx.overdue(tx.reload(s), now_us)) for s in affected if not s.info.system}
+
+    impacts = count_rows(node, overdue) if changed and not request.paused else {}
     confirmation.require(request, impacts)
 
     def work(tx: Writing) -> bool:

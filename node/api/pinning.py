@@ -1,8 +1,7 @@
 """Pinning rows, and explaining why one stays or goes."""
 
-from node import activity
 from node.api import addresses
-from node.api.policies import commit_change
+from node.api.policies import commit_change, count_rows
 from node.api.schemas import users_schema
 from node.errors import Conflict, Invalid, NotFound, TooLarge, command
 from node.retention import cadence, confirmation, explain
@@ -47,11 +46,11 @@ def pin(node: Node, request: wire.SetPin) -> wire.Pinned:
             rows, expired = tx.count(schema, target.span(schema), now_us)
             if request.pinned and target.scope == "row" and not rows:
                 raise _no_row(schema)
-            impact = wire.Impact(rows_visible_again=expired) if request.pinned else wire.Impact()
-            if before and not request.pinned:
-                impact = _unpin_impact(tx, schema, target, now_us)
-            elif not request.pinned:
-                _require_no_wider_pin(schema, target)
+        impact = wire.Impact(rows_visible_again=expired) if request.pinned else wire.Impact()
+        if before and not request.pinned:
+            impact = count_rows(node, lambda tx: _unpin_impact(tx, tx.reload(schema), target, now_us))
+        elif not request.pinned:
+            _require_no_wider_pin(schema, target)
         confirmation.require(request, {schema.label: impact})
         changed = (before is not None) != request.pinned or bool(before and request.reason not in (None, before.reason))
         if changed and not request.dry_run:
@@ -62,8 +61,7 @@ def pin(node: Node, request: wire.SetPin) -> wire.Pinned:
 def _unpin_impact(tx: Reading, schema: Schema, target: PinTarget, now_us: int) -> wire.Impact:
     rules = Rules(schema.layout, schema.policy, target.lifted_from(schema.pins))
     after = Scenario(rules, now_us, unpins_row=target.scope == "row")
-    with activity.track("Counting rows"):
-        return confirmation.shown(tx.impact(schema, Scenario(schema.rules, now_us), after, target.span(schema)))
+    return confirmation.shown(tx.impact(schema, Scenario(schema.rules, now_us), after, target.span(schema)))
 
 
 def _require_no_wider_pin(schema: Schema, target: PinTarget) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from msgspec import structs
 
@@ -23,6 +24,8 @@ from node.wire.base import Nothing
 from node.wire.retention import Confirmation, PolicyChange
 from node.wire.schemas import SchemaRef
 
+T = TypeVar("T")
+
 NOT_RUNNING = "no node is running, so nothing is erased until `lastdb node start` or `lastdb sweep`"
 
 
@@ -30,6 +33,12 @@ def sweep_blocked(view: View, tx: Reading, schema: Schema | None) -> str | None:
     if block := cadence.blocked(view.state, cadence.node_paused(tx), schema):
         return f"nothing is erased while {block.sentence}"
     return None if view.daemon else NOT_RUNNING
+
+
+def count_rows(view: View, preview: Callable[[Reading], T]) -> T:
+    """Run a preview, which may scan whole schemas. It may be cut short and run again."""
+    with activity.track("Counting rows"):
+        return view.store.long_read(preview)
 
 
 def commit_change(node: Node, schemas: list[Schema], work: Callable[[Writing], None]) -> None:
@@ -50,12 +59,15 @@ def _change(
     if len({schema.id for schema in schemas}) < len(schemas):
         raise Invalid("Two of the names mean the same schema.", "List each schema once.")
     with node.state.standing_back(schema.id for schema in schemas), node.control:
-        with node.store.reading() as tx, activity.track("Counting rows"):
+        with node.store.reading() as tx:
             schemas = [tx.reload(schema) for schema in schemas]
-            changes = [
-                _preview(tx, schema, make(schema), node.guard.now_us(), always=action != "apply")
+        changes = count_rows(
+            node,
+            lambda tx: [
+                _preview(tx, tx.reload(schema), make(schema), node.guard.now_us(), always=action != "apply")
                 for schema, make in zip(schemas, wanted.values(), strict=True)
-            ]
+            ],
+        )
         real = [(s, c) for s, c in zip(schemas, changes, strict=True) if c.before != c.after or s.policy_error]
         confirmation.require(given, {c.schema: c.impact for c in changes}, changes=[change for _, change in real])
 

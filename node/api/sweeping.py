@@ -1,11 +1,11 @@
 """Sweeping on request, and accepting a clock that has jumped."""
 
-from node import activity
+from node.api.policies import count_rows
 from node.errors import Conflict
 from node.retention import cadence, confirmation, policy
 from node.retention.clock_guard import ClockReading
 from node.runtime import Node
-from node.store import Scenario, Schema, Writing
+from node.store import Reading, Scenario, Schema, Writing
 from node.system.environment import KILL_SWITCH
 from node.upkeep.self_check import SelfCheck
 from node.values.times import format_time
@@ -18,7 +18,7 @@ def sweep(node: Node, request: wire.Sweep) -> wire.Swept:
         schemas = tx.expiring_schemas() if named is None else [tx.schema(named)]
     accepted = request.accept_clock and _accept_clock(node, request)
     if request.dry_run:
-        outcomes = _rehearse(node, schemas, accepting_clock=accepted)
+        outcomes = count_rows(node, lambda tx: _rehearse(node, tx, schemas, accepting_clock=accepted))
     else:
         outcomes = node.sweeper.run_now(schemas) if node.state.enabled else {}
         if not node.daemon:
@@ -39,17 +39,16 @@ def sweep(node: Node, request: wire.Sweep) -> wire.Swept:
     return wire.Swept(rows, outcomes, request.dry_run, accepted, in_doubt, ok=whole)
 
 
-def _rehearse(node: Node, schemas: list[Schema], *, accepting_clock: bool) -> dict[str, wire.SweptSchema]:
+def _rehearse(node: Node, tx: Reading, schemas: list[Schema], *, accepting_clock: bool) -> dict[str, wire.SweptSchema]:
     outcomes = {}
     now_us = node.guard.clock.wall_us() if accepting_clock else node.guard.now_us()
-    with node.store.reading() as tx, activity.track("Counting rows"):
-        for schema in (tx.reload(each) for each in schemas):
-            block = cadence.blocked(node.state, cadence.node_paused(tx), schema)
-            outcomes[schema.label] = wire.SweptSchema(
-                tx.overdue(schema, now_us, past_grace=True).rows_taken,
-                skipped=block.sentence if block else None,
-                error=policy.unreadable(schema).message if schema.policy_error else None,
-            )
+    for schema in (tx.reload(each) for each in schemas):
+        block = cadence.blocked(node.state, cadence.node_paused(tx), schema)
+        outcomes[schema.label] = wire.SweptSchema(
+            tx.overdue(schema, now_us, past_grace=True).rows_taken,
+            skipped=block.sentence if block else None,
+            error=policy.unreadable(schema).message if schema.policy_error else None,
+        )
     return outcomes
 
 
@@ -60,15 +59,17 @@ def _accept_clock(node: Node, given: wire.Confirmation) -> bool:
         if not reading.step_us:
             return False
         new_us = reading.trusted_us + reading.step_us
-        with node.store.reading() as tx, activity.track("Counting rows"):
+
+        def impacts(tx: Reading) -> dict[str, wire.Impact]:
             schemas = [schema for schema in tx.expiring_schemas() if not schema.info.system]
-            impacts = {
+            return {
                 each.label: confirmation.shown(
                     tx.impact(each, Scenario(each.rules, old_us), Scenario(each.rules, new_us))
                 )
                 for each in schemas
             }
-        confirmation.require(given, impacts)
+
+        confirmation.require(given, count_rows(node, impacts))
 
         def work(tx: Writing) -> None:
             times = ({"time": format_time(us)} for us in (reading.trusted_us, new_us))

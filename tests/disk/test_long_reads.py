@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness import wait_for
 
+from node.store import Reading
 from node.store.engine import long_reads, wal
 
 MB = 1024 * 1024
@@ -72,3 +73,37 @@ def test_with_no_room_for_a_copy_writers_wait_but_a_pause_does_not(node, store, 
         finally:
             checking.finish.set()
     assert (outcome.result()[0], checking.runs, writing.result() < 6.4 * MB) == ([], 2, True)
+
+
+@pytest.mark.parametrize(
+    ("before", "command", "scan"),
+    [
+        ("", "verify", "problems"),
+        ("", "schema-retention set --schema S --ttl 1h --dry-run", "impact"),
+        ("schema-retention pin --schema S --hash pinned", "schema-retention unpin --schema S --hash pinned", "impact"),
+        ("schema-retention pause", "schema-retention resume", "overdue"),
+        ("", "sweep --dry-run", "overdue"),
+    ],
+)
+def test_the_wal_keeps_its_bound_during_a_verify_or_a_preview(node, store, monkeypatch, before, command, scan):
+    node.put("S", {"id": "pinned"})
+    node.set_retention("S", "1d")
+    if before:
+        node.cli(*before.split())
+    real_scan, begun, finish = getattr(Reading, scan), threading.Event(), threading.Event()
+
+    def slow_scan(tx, *args, **kwargs):
+        begun.set()
+        while not finish.wait(0.001):
+            tx._session.one("WITH n(i) AS (VALUES (0) UNION SELECT i + 1 FROM n LIMIT 5000) SELECT count(*) FROM n")
+        return real_scan(tx, *args, **kwargs)
+
+    monkeypatch.setattr(Reading, scan, slow_scan)
+    with ThreadPoolExecutor() as pool:
+        outcome = pool.submit(node.cli, *command.split())
+        try:
+            wait_for(begun.is_set)
+            assert write_megabytes(node, 8) < 6.4 * MB
+        finally:
+            finish.set()
+    outcome.result()
