@@ -1,3 +1,3 @@
 """The lastdb node: store, retention, API, daemon and client."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -20,7 +20,7 @@ from node.api import dispatch
 from node.api.opening import open_node
 from node.errors import NotFound, Unavailable, from_os_error
 from node.runtime import Node, View
-from node.store.engine import reader
+from node.store import needs_migration
 from node.system import disk
 from node.system.clock import Clock
 from node.system.home import LOCK_POLL_SECS, LOCK_WAIT_SECS, Home
@@ -189,7 +189,7 @@ def _read(home: Home, route: AnyRoute, request: object) -> bytes | None:
     with ExitStack() as stack:
         if home.data.exists():  # keeps a compaction from swapping the file meanwhile
             stack.enter_context(disk.folder_lock(home.data, fcntl.LOCK_SH))
-        if reader.needs_migration(home.store):
+        if needs_migration(home.store):
             return None
         return dispatch.perform(stack.enter_context(closing(View(home, Clock()))), route, request)
 

@@ -31,7 +31,7 @@ def test_an_installed_copy_runs_the_main_job_outside_the_checkout(real, tmp_path
         subprocess.run(
             [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
         )
-        target = next(tmp_path.glob("*.whl"))
+        target = next(tmp_path.glob("lastdb_node-*.whl"))
     options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
     subprocess.run([prefix / "bin/python", "-m", "pip", "install", *options, target], cwd=tmp_path, check=True)
 
