@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 from node import config
 from node.errors import Conflict, NodeError
@@ -67,6 +68,7 @@ class Node(View):
         self.followers = Followers()
         self.store.publish = self.followers.publish
         self.rows_written = 0
+        self.crowded_times: dict[Any, Any] = {}  # a cache that node.api.crowds keeps
         self.pauses = 0  # lets a resume see that a pause has overtaken it
         self.files_in_flight: set[str] = set()
         # Held from the preview of a change until it is stored.

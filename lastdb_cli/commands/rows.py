@@ -155,8 +155,10 @@ def delete(
     output.show(reply, lambda reply: ["Deleted 1 row." if reply.existed else "There was no such row."])
     if client.schema(schema).time_series:
         same_time = wire.Filter(hash_range_prefix=wire.HashPrefix(hash or "", f"{reply.key.range}#"))
-        for twin in client.call(routes.QUERY, wire.Query(schema, filter=same_time)).results:
-            output.note(f"Another row has that time: --range '{twin.key.range}'")
+        others = client.call(routes.QUERY, wire.Query(schema, filter=same_time, limit=1))
+        for twin in others.results:
+            more = f", and {others.total_count} in all" if others.has_more else ""
+            output.note(f"Another row has that time: --range '{twin.key.range}'{more}")
 
 
 @app.command(epilog=examples("lastdb follow --schema Cpu --hash web1"))

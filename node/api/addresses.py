@@ -1,6 +1,7 @@
 """From what users give (a key, a row's fields, a time) to a place in the store."""
 
 import contextlib
+import re
 from typing import Any
 
 from node.errors import Invalid, NotFound, TooLarge, command, quoted
@@ -8,6 +9,7 @@ from node.store import (
     Address,
     Position,
     Schema,
+    Span,
     keys,
 )
 from node.values import limits
@@ -17,6 +19,7 @@ from node.wire.base import Fields, Key
 from node.wire.rows import Time
 
 _SINGLE = ("", keys.plain_position(""))
+_NUMBERED = re.compile(rb"[.0-9]*#n([0-9]{7})")
 
 
 def _key_text(value: Any, field: str) -> str:
@@ -43,6 +46,40 @@ def bound_position(schema: Schema, text: str) -> Position:
     with contextlib.suppress(Invalid):
         return range_position(schema, text)
     return keys.series_position(text)
+
+
+def _fraction(time: Position) -> bytes:
+    """What follows the seconds in the key of a time."""
+    return time[1] or (keys.key_text(*time)[20:].encode() if time[0] % SECOND_US else b"")
+
+
+def rows_of_time(time: Address) -> Span:
+    """The time's own key, and those that add `#` and more to it."""
+    hash, position = time
+    return Span(hash, position, (position[0], _fraction(position) + b"$"))
+
+
+def time_of(address: Address) -> Address:
+    """The address of the first row of this row's time. A key that is not made from a time is its own."""
+    hash, (at, rest) = address
+    if b"#" not in rest:
+        return address
+    fraction = rest.partition(b"#")[0]
+    return hash, (at, b"" if fraction == _fraction((at, b"")) else fraction)
+
+
+def numbered(time: Position, number: int) -> Position:
+    """The key of a time's row, counting from 0."""
+    if number >= limits.ROWS_OF_ONE_TIME:
+        raise TooLarge(
+            f"At most {limits.ROWS_OF_ONE_TIME} rows of a partition can share a time.", "Give the rows finer times."
+        )
+    return (time[0], b"%b#n%07d" % (_fraction(time), number)) if number else time
+
+
+def number_in_time(rest: bytes) -> int:
+    """The reverse of `numbered`. Any other key counts as 0."""
+    return int(found[1]) if rest and (found := _NUMBERED.fullmatch(rest)) else 0
 
 
 def _parts(schema: Schema, key: Key) -> list[tuple[str, str | None, str | None]]:

@@ -14,6 +14,7 @@ from node.store import (
     Rules,
     Scenario,
     Schema,
+    Span,
     Writing,
     keys,
 )
@@ -33,6 +34,27 @@ def _target(schema: Schema, key: Key) -> PinTarget:
     return PinTarget("row", hash, keys.key_text(*position))
 
 
+def _span(schema: Schema, key: Key, target: PinTarget) -> Span:
+    """A time means every row that has it, and a key as the node writes it means that row alone."""
+    if (
+        target.scope == "row"
+        and schema.info.time_series
+        and not keys.is_dated(keys.series_position(key.range or "")[1])
+    ):
+        return addresses.rows_of_time((target.hash, schema.position(target.key)))
+    return target.span(schema)
+
+
+def _pins_in(tx: Reading, schema: Schema, target: PinTarget, span: Span, now_us: int) -> dict[PinTarget, Pin | None]:
+    """Each thing that the request names, with the pin that it has."""
+    targets = [target]
+    if target.scope == "row":
+        targets = [
+            PinTarget("row", row.hash, row.key_text) for row in tx.scan(schema, span, now_us, include_expired=True)
+        ]
+    return {each: tx.find_pin(schema, each) for each in targets}
+
+
 def pin(node: Node, request: wire.SetPin) -> wire.Pinned:
     if len(request.reason or "") > limits.KEY_BYTES:
         raise TooLarge(f"A reason has at most {limits.KEY_BYTES} characters.", "Shorten it.")
@@ -42,26 +64,31 @@ def pin(node: Node, request: wire.SetPin) -> wire.Pinned:
         with node.store.reading() as tx:
             schema, now_us = tx.reload(schema), node.guard.now_us()
             target = _target(schema, request.key)
-            before = tx.find_pin(schema, target)
-            rows, expired = tx.count(schema, target.span(schema), now_us)
+            span = _span(schema, request.key, target)
+            before = _pins_in(tx, schema, target, span, now_us)
+            rows, expired = tx.count(schema, span, now_us)
             if request.pinned and target.scope == "row" and not rows:
                 raise _no_row(schema)
         impact = wire.Impact(rows_visible_again=expired) if request.pinned else wire.Impact()
-        if before and not request.pinned:
-            impact = count_rows(node, lambda tx: _unpin_impact(tx, tx.reload(schema), target, now_us))
+        if any(before.values()) and not request.pinned:
+            impact = count_rows(node, lambda tx: _unpin_impact(tx, tx.reload(schema), target, span, now_us))
         elif not request.pinned:
             _require_no_wider_pin(schema, target)
         confirmation.require(request, {schema.label: impact})
-        changed = (before is not None) != request.pinned or bool(before and request.reason not in (None, before.reason))
+        changed = any(_changes(request, pin) for pin in before.values())
         if changed and not request.dry_run:
-            commit_change(node, [schema], lambda s: _store_pin(s, schema, target, request, before, now_us))
+            commit_change(node, [schema], lambda tx: _store_pins(tx, tx.reload(schema), target, span, request, now_us))
     return wire.Pinned(schema.label, target.public_key(schema), request.pinned, changed, rows, impact)
 
 
-def _unpin_impact(tx: Reading, schema: Schema, target: PinTarget, now_us: int) -> wire.Impact:
+def _changes(request: wire.SetPin, pin: Pin | None) -> bool:
+    return (pin is not None) != request.pinned or bool(pin and request.reason not in (None, pin.reason))
+
+
+def _unpin_impact(tx: Reading, schema: Schema, target: PinTarget, span: Span, now_us: int) -> wire.Impact:
     rules = Rules(schema.layout, schema.policy, target.lifted_from(schema.pins))
     after = Scenario(rules, now_us, unpins_row=target.scope == "row")
-    return confirmation.shown(tx.impact(schema, Scenario(schema.rules, now_us), after, target.span(schema)))
+    return confirmation.shown(tx.impact(schema, Scenario(schema.rules, now_us), after, span))
 
 
 def _require_no_wider_pin(schema: Schema, target: PinTarget) -> None:
@@ -74,27 +101,20 @@ def _require_no_wider_pin(schema: Schema, target: PinTarget) -> None:
         )
 
 
-def _store_pin(
-    tx: Writing,
-    schema: Schema,
-    target: PinTarget,
-    request: wire.SetPin,
-    before: Pin | None,
-    now_us: int,
-) -> None:
-    schema = tx.reload(schema)
-    if not request.pinned:
-        tx.remove_pin(schema, target, now_us)
-    elif target.scope == "row" and not tx.find(schema, (target.hash, schema.position(target.key)), now_us):
+def _store_pins(tx: Writing, schema: Schema, target: PinTarget, span: Span, request: wire.SetPin, now_us: int) -> None:
+    if not (pins := _pins_in(tx, schema, target, span, now_us)):
         raise _no_row(schema)
-    elif target.scope == "partition" and len(schema.pins.partitions) >= limits.NAMED_PARTITIONS:
+    if request.pinned and target.scope == "partition" and len(schema.pins.partitions) >= limits.NAMED_PARTITIONS:
         raise TooLarge(f"At most {limits.NAMED_PARTITIONS} partitions can be pinned.", "Pin the whole schema.")
-    else:
-        tx.add_pin(schema, target, request.reason, now_us)
-    action = "pin" if request.pinned else "unpin"
-    tx.record_change(
-        now_us, schema.label, action, *(pin and shown_pin(pin) for pin in (before, tx.find_pin(schema, target)))
-    )
+    changing = [each for each, pin in pins.items() if _changes(request, pin)]
+    for each in changing:
+        if request.pinned:
+            tx.add_pin(schema, each, request.reason, now_us)
+        else:
+            tx.remove_pin(schema, each, now_us)
+    for each in changing[:1]:  # the rows of one time share an entry
+        shown = (pin and shown_pin(pin) for pin in (pins[each], tx.find_pin(schema, each)))
+        tx.record_change(now_us, schema.label, "pin" if request.pinned else "unpin", *shown)
 
 
 def _no_row(schema: Schema) -> NotFound:

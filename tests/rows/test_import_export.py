@@ -12,12 +12,12 @@ def counts(report):
     return {name: count for name, count in report.items() if type(count) is int and count}
 
 
-def test_different_rows_with_one_time_are_all_kept_and_a_repeat_changes_nothing(node):
+def test_rows_with_one_time_are_all_kept_and_a_repeat_changes_nothing(node):
     node.series()
     text = "time,value\n" + "".join(f"2014-03-09 03:00:00,{value}\n" for value in (1, 2, 2, 3, 1))
-    assert counts(load(node, text, "--set", "host=a")) == {"imported": 3, "unchanged": 2}
+    assert counts(load(node, text, "--set", "host=a")) == {"imported": 5}
     assert counts(load(node, text, "--set", "host=a")) == {"unchanged": 5}
-    assert sorted(row["value"] for row in node.query("Series")) == ["1", "2", "3"]
+    assert [str(row["value"]) for row in node.query("Series")] == list("12231")
 
 
 def test_replace_overwrites_a_row_with_the_same_time(node):
@@ -106,12 +106,9 @@ def test_importing_a_row_again_renews_it_where_age_counts_from_the_last_write(no
         assert node.count("S") == 1
 
 
-def test_replace_leaves_one_row_for_a_time_and_delete_names_the_others(node):
+def test_delete_names_another_row_of_the_same_time(node):
     node.series()
     twins = "host,time,v\na,1700000000,1\na,1700000000,2\n"
     load(node, twins)
     said = node.cli("delete", "--schema", "Series", "--hash", "a", "--range", 1700000000).stderr
     assert "Another row has that time: --range '00000000001700000000#" in said
-    load(node, twins)
-    load(node, twins, "--replace")
-    assert [row["v"] for row in node.query("Series")] == ["2"]

@@ -13,7 +13,7 @@ from node.store.rows.reads import ALL_ROWS, Address, Span
 
 
 class Scenario(Struct):
-    """Rules at an instant. `unpins_row` disregards the pin of the one row that the survey's span holds."""
+    """Rules at an instant. `unpins_row` disregards the pins of the rows in the span that is previewed."""
 
     rules: Rules
     now_us: int
@@ -23,8 +23,8 @@ class Scenario(Struct):
         columns = schema.columns_for(self.rules.spec)
         if not self.unpins_row:
             return columns
-        this_row = "(p.hash, r.at, r.rest) = (:hash, :low_at, :low_rest)"
-        return columns._replace(pinned=f"{columns.pinned} AND NOT {this_row}")
+        in_range = "(r.at, r.rest) >= (:low_at, :low_rest) AND (r.at, r.rest) < (:high_at, :high_rest)"
+        return columns._replace(pinned=f"{columns.pinned} AND NOT (p.hash = :hash AND {in_range})")
 
     def expired_sql(self, schema: Schema) -> str:
         return self.rules.expired_sql(self.columns(schema), str(self.now_us))

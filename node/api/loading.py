@@ -1,0 +1,124 @@
+"""Adding the rows of an input to a schema, one at a time, so that repeating the input changes nothing."""
+
+from msgspec import Struct
+
+from node.api.inputs import Part
+from node.api.same_time import SameTime, content
+from node.api.writing import Target
+from node.errors import Conflict
+from node.runtime import Node
+from node.store import PLAIN, Address, Row, RowOptions, Writing, check_depth
+from node.wire.base import Fields
+
+
+class Added(Struct, gc=False):
+    """`existed`: a live row had the key. `unchanged`: it is the row that was there. `expired`: it is hidden."""
+
+    address: Address
+    existed: bool
+    unchanged: bool
+    expired: bool
+
+
+class Loader(Target):
+    """Every change to the rows of a time series goes through these methods. Call `finish` after the last."""
+
+    def __init__(self, node: Node, tx: Writing, name: str, now_us: int, part: Part) -> None:
+        super().__init__(tx, name, now_us)
+        self._part = part
+        self._time_field = self.schema.info.time_field
+        self._same_time = SameTime(tx, self.rows, now_us, part, node.crowded_times) if self._time_field else None
+
+    def add(self, address: Address, fields: Fields, written_us: int, own: RowOptions, *, replace: bool) -> Added:
+        """In a time series the row joins the others of its time, or with `replace` takes their place."""
+        if self._same_time is None:
+            return self._keep(address, fields, written_us, own, self.rows.find(address))
+        place, old = self._same_time.place_over(address) if replace else self._same_time.place(address, fields)
+        # A later part would replace this row if the input forgot that it has it, so then it is written afresh.
+        added = self._keep(place, fields, written_us, own, old, rewrite=replace and self._part.is_full)
+        if replace:
+            self._same_time.replaced(address)
+        return added
+
+    def add_exported(
+        self,
+        address: Address,
+        fields: Fields,
+        written_us: int,
+        own: RowOptions,
+        *,
+        keyed: bool,
+        aged: bool,
+        replace: bool,
+    ) -> Added:
+        """For a row that brings its whole key (`keyed`), its own write time (`aged`), or both."""
+        if self._same_time and not (keyed and replace):
+            own_written_us = written_us if aged else -1
+            address, old = self._same_time.place_exported(address, fields, own_written_us, keyed=keyed, replace=replace)
+        else:
+            old = self.rows.find(address)
+        is_older = aged and old is not None and written_us < old.written
+        if old and is_older and not (replace or old.expired or self._is_same(old, fields, own)):
+            raise Conflict("The stored row was written later than this one; --replace overwrites it.", "")
+        added = self._keep(address, fields, written_us, own, old, aged=aged)
+        if aged and self._same_time:
+            self._part.match(written_us)
+        return added
+
+    def write(
+        self, address: Address, fields: Fields, written_us: int, old: Row | None, own: RowOptions = PLAIN
+    ) -> bool:
+        """Overwrites `old`, which is what `rows.find` gave. Returns whether the new row is already expired."""
+        expired = self.rows.put(address, fields, written_us, old, own)
+        if self._same_time:
+            self._same_time.wrote(address, fields, written_us)
+        return expired
+
+    def merge(self, address: Address, fields: Fields, written_us: int, old: Row | None, own: RowOptions | None) -> bool:
+        """As `write`, but a live row keeps its other fields, and its own lifetime unless `own` is given."""
+        if old and not old.expired:
+            fields = self.rows.fields(old) | fields
+            if own is None and (old.expires or old.last_n):
+                own = RowOptions(old.expires, old.last_n)
+        return self.write(address, fields, written_us, old, own or PLAIN)
+
+    def delete(self, address: Address, old: Row, reason: str) -> None:
+        self.rows.delete(old, reason)
+        if self._same_time:
+            self._same_time.deleted(address)
+
+    def finish(self) -> int:
+        """Returns how many rows `replace` erased, beyond those that it overwrote."""
+        return self._same_time.finish() if self._same_time else 0
+
+    def _keep(
+        self,
+        address: Address,
+        fields: Fields,
+        written_us: int,
+        own: RowOptions,
+        old: Row | None,
+        *,
+        aged: bool = False,
+        rewrite: bool = False,
+    ) -> Added:
+        """Writes the row, unless `old` is that row already and writing would not lengthen its life."""
+        if old is None:
+            return Added(address, False, False, self.write(address, fields, written_us, None, own))
+        check_depth(fields)
+        same = self._is_same(old, fields, own) and not (aged and written_us > old.written)
+        if old.expired:
+            rewrite = rewrite or not self.rows.would_expire(address, fields, written_us, own)
+        elif not aged and self.schema.rules.policy.age_from == "written":  # a row that is sent again is still wanted
+            rewrite = rewrite or not (old.chunk or old.pinned_in(self.schema))
+        if same and not rewrite:
+            if self._same_time:
+                self._same_time.left_as_it_was(address, old)
+            return Added(address, not old.expired, True, bool(old.expired))
+        expired = self.write(address, fields, written_us, old, own)
+        return Added(address, not old.expired, same and (expired or not old.expired), expired)
+
+    def _is_same(self, old: Row, fields: Fields, own: RowOptions) -> bool:
+        if (old.expires, old.last_n) != (own.expires_us, own.last_n):
+            return False
+        return content(self.rows.fields(old), self._time_field) == content(fields, self._time_field)
