@@ -3,20 +3,22 @@
 import os
 import stat
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import chain
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any, BinaryIO, Literal
 
-import msgspec
 import typer
 
-from lastdb_cli import invocation, output, progress
-from lastdb_cli.files.reading import BadLine, ReadOptions, read_rows
+from lastdb_cli import invocation, output, packing, progress
+from lastdb_cli.files.batches import Batch, Noted, Row
+from lastdb_cli.files.cells import cell_reader, decimal_convention
+from lastdb_cli.files.columns import Columns
+from lastdb_cli.files.reading import ReadOptions, read_batches
 from node.errors import Invalid, NodeError, quoted
 from node.system.interpreter import tune_for_bulk_work
+from node.values.text import UTF_8, Text, open_text
+from node.values.units import counted
 from node.wire.disk import ChunksPut
 from node.wire.rows import Imported
 from node.wire.schemas import SchemaInfo
@@ -26,70 +28,80 @@ FilesArgument = Annotated[
     list[str], typer.Argument(metavar="FILE...", help="CSV, TSV, JSON or JSON Lines, perhaps gzipped; - is stdin.")
 ]
 TzOption = Annotated[str | None, typer.Option(metavar="ZONE", help="The zone of times that have none. Default: UTC.")]
-TimeFormatOption = Annotated[str | None, typer.Option(metavar="F", help="A strptime pattern for the time field.")]
+TimeFormatOption = Annotated[
+    str | None, typer.Option(metavar="F", help="A strftime pattern for the file's times, like '%d/%m/%y %T'.")
+]
 DstOption = Annotated[
-    str | None,
-    typer.Option(metavar="before|after", help="The offset for a local time that a clock change repeats or skips."),
+    Literal["before", "after"] | None,
+    typer.Option(help="The offset for a local time that a clock change repeats or skips."),
 ]
 DecimalOption = Annotated[
-    str | None, typer.Option(metavar="point|comma", help="The decimal mark, when the file does not show it.")
+    Literal["point", "comma"] | None, typer.Option(help="The decimal mark, when the file does not show it.")
 ]
-EncodingOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The encoding, if not UTF-8, UTF-16 or Windows-1252.")
+EncodingOption = Annotated[str | None, typer.Option(metavar="NAME", help="The encoding. Default: told from the file.")]
+ColumnsOption = Annotated[
+    str | None, typer.Option(metavar="A,B,...", help="The names of the columns, for a table with no header.")
 ]
 
-# A line number, and its row already encoded, which is smaller than a dict and has a known size.
-Line = tuple[int, msgspec.Raw]
-Send = Callable[[list[Any]], Imported | ChunksPut]
+# Takes some rows of a file, and the `resume` of the reply to the rows before them.
+Send = Callable[[Batch, str | None], Imported | ChunksPut]
 
-_BATCH_ROWS = 5000
-_BATCH_BYTES = 2 * 1024 * 1024
-_WINDOW_ROWS = 40_000
-_WINDOW_BYTES = 7 * 1024 * 1024
 _REJECTIONS_KEPT = 1000
+_REMARKS_KEPT = 100
 
 
-def _batches(lines: Iterable[Line]) -> Iterator[list[Line]]:
-    batch, size = [], 0
-    for line in lines:
-        batch.append(line)
-        size += len(line[1])
-        if len(batch) >= _BATCH_ROWS or size >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
-def parse_constants(assignments: list[str]) -> dict[str, str]:
+def parse_constants(assignments: list[str], schema: SchemaInfo, decimal: str | None) -> Row:
+    """The values of --set, each read as a cell of its field is."""
+    columns, constants = Columns(schema, (), ()), {}
     for assignment in assignments:
-        if "=" not in assignment[1:]:
+        name, equals, value = assignment.partition("=")
+        if not (name and equals):
             raise Invalid(f"--set {quoted(assignment)} is not FIELD=VALUE.", "Write it like --set host=web1.")
-    return dict(assignment.split("=", 1) for assignment in assignments)
+        constants[field := columns.field_for(name)] = value
+        try:
+            if kind := schema.field_types.get(field):
+                typed = cell_reader(field, kind, decimal_convention(decimal or "point")).each(value)
+                constants[field] = typed.value if isinstance(typed, Noted) else typed
+        except ValueError as error:
+            raise Invalid(f"--set {field}: {error}", "Give a value of the field's type.") from None
+    columns.check_names(list(constants), "--set")
+    return constants
+
+
+def _title(name: str) -> str:
+    return "Standard input" if name == "-" else name
 
 
 class Loader:
-    def __init__(self, schema: SchemaInfo, options: ReadOptions, send: Send, counts: Iterable[str]) -> None:
-        """`counts` names the fields of each reply that the report adds up."""
+    def __init__(
+        self, schema: SchemaInfo, options: ReadOptions, send: Send, most_rows: int, counts: Iterable[str]
+    ) -> None:
+        """`send` takes at most `most_rows` at once. `counts` names the fields of each reply that the report adds up."""
         self._totals = dict.fromkeys(counts, 0)
         self.rejected = 0
         self.rejections: list[dict[str, Any]] = []
         self._schema = schema
         self._options = options
         self._send = send
-        self._sent = 0
+        self._most_rows = most_rows
+        self._resume: str | None = None
+        self._sent = self._erased = 0
+        self._notes: list[str] = []
 
     def load(self, names: list[str]) -> None:
         tune_for_bulk_work()
+        if names.count("-") > 1:
+            raise Invalid("Standard input can be read only once.", "Give - once.")
         for name in names:  # before any row is stored
             if name != "-" and stat.S_ISDIR(os.stat(name).st_mode):
                 raise Invalid(f"{name} is a folder.", "Name the files in it.")
         for name in names:
             with ExitStack() as stack:
                 source = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))
+                text = stack.enter_context(open_text(source, _title(name), self._options.encoding))
                 stack.enter_context(progress.watching(lambda: self._activity(name, source)))  # noqa: B023
                 try:
-                    self._load_file(name, source)
+                    self._load_file(name, text)
                 except NodeError as error:
                     if self._sent:
                         error.message += f" The {self._sent} rows before this were stored; it is safe to repeat."
@@ -100,61 +112,54 @@ class Loader:
             return Activity("Rows read", self._sent)
         return Activity(name, os.lseek(source.fileno(), 0, os.SEEK_CUR), os.fstat(source.fileno()).st_size)
 
-    def _load_file(self, name: str, source: BinaryIO) -> None:
+    def _load_file(self, name: str, text: Text) -> None:
+        notes, remarks = set[str](), dict[str, tuple[int, int]]()
+        if text.encoding != UTF_8 and self._options.encoding is None:
+            notes.add(f"read as {text.encoding}, not UTF-8; --encoding gives another encoding")
+        batches = read_batches(text, _title(name), self._schema, self._options, notes)
+        self._resume = None
         sending: Future[None] | None = None
         with ThreadPoolExecutor(1) as sender:
-            for window in self._windows(name, source):
+            for batch in packing.requests(batches, self._most_rows):
                 if sending:
                     sending.result()
-                sending = sender.submit(self._send_window, name, window)
+                sending = sender.submit(self._deliver, name, batch, remarks)
             if sending:
                 sending.result()
+        notes |= {f"{what} ({counted(count, 'line')}, from line {line})" for what, (count, line) in remarks.items()}
+        for note in sorted(notes):
+            self._notes.append(output.safe(f"{name}: {note}."))
+            output.note(self._notes[-1])
 
-    def _windows(self, name: str, source: BinaryIO) -> Iterator[Iterable[Line]]:
-        """Runs of rows, grouped by partition so that the node writes each page once, not once a row."""
-        schema, encode = self._schema, msgspec.json.Encoder().encode
-        hash_field = schema.key.hash_field if schema.schema_type == "HashRange" else None
-        groups: dict[str, list[Line]] = defaultdict(list)
-        count = size = 0
-        window_rows = _BATCH_ROWS  # small at first, so that the node starts early
-        for number, row in read_rows(source, name, schema, self._options):
-            if isinstance(row, BadLine):
-                self._reject(name, number, row.message)
-                continue
-            try:
-                data = encode(row)
-            except (UnicodeError, RecursionError) as error:
-                self._reject(name, number, f"It cannot be stored as JSON: {error}.")
-                continue
-            groups[str(row.get(hash_field)) if hash_field else ""].append((number, msgspec.Raw(data)))
-            count, size = count + 1, size + len(data)
-            if count >= window_rows or size >= _WINDOW_BYTES:
-                yield chain.from_iterable(groups.values())
-                groups, count, size = defaultdict(list), 0, 0
-                window_rows = min(2 * window_rows, _WINDOW_ROWS)
-        yield chain.from_iterable(groups.values())
+    def _deliver(self, name: str, batch: Batch, remarks: dict[str, tuple[int, int]]) -> None:
+        """`remarks` gathers, for each thing said about lines that were not rejected, their number and the first."""
+        bad = batch.bad | self._store(batch)
+        for line in sorted(bad):
+            self._reject(name, line, bad[line])
+        for line, text in sorted(batch.remarks):
+            if line not in bad and (text in remarks or len(remarks) < _REMARKS_KEPT):
+                count, first = remarks.get(text, (0, line))
+                remarks[text] = count + 1, first
 
-    def _send_window(self, name: str, window: Iterable[Line]) -> None:
-        for batch in _batches(window):
-            self._send_batch(name, batch)
-
-    def _send_batch(self, name: str, batch: list[Line]) -> None:
+    def _store(self, batch: Batch) -> dict[int, str]:
+        """Returns the lines that the node rejected, with its reasons."""
+        if not batch.lines:
+            return {}
         try:
-            reply = self._send([row for _, row in batch])
+            reply = self._send(batch, self._resume)
         except Invalid as error:
             if error.code != "too_deep":
                 raise
-            # One row kept the node from reading the batch at all; halving finds it.
-            if len(batch) == 1:
-                self._reject(name, batch[0][0], error.message)
-            else:
-                self._send_batch(name, batch[: len(batch) // 2])
-                self._send_batch(name, batch[len(batch) // 2 :])
-            return
+            # One row kept the node from reading the request at all; halving finds it.
+            if len(batch.lines) == 1:
+                return {batch.lines[0]: error.message}
+            first, second = packing.halves(batch)
+            return self._store(first) | self._store(second)
+        if isinstance(reply, Imported):
+            self._resume, self._erased = reply.resume, self._erased + reply.erased
         self._totals = {count: total + getattr(reply, count) for count, total in self._totals.items()}
-        self._sent += len(batch) - len(reply.rejections)
-        for rejection in reply.rejections:
-            self._reject(name, batch[rejection.index][0], rejection.message)
+        self._sent += len(batch.lines) - len(reply.rejections)
+        return {batch.lines[rejection.index]: rejection.message for rejection in reply.rejections}
 
     def _reject(self, name: str, line: int, message: str) -> None:
         self.rejected += 1
@@ -169,9 +174,13 @@ class Loader:
             "ok": not self.rejected,
             "user_hash": invocation.connect().user_hash,
             **totals,
+            "erased": self._erased,
             "rejections": self.rejections,
+            "notes": self._notes,
         }
         output.show(document, lambda _: [" ".join(f"{name}={count}" for name, count in totals.items())])
+        if self._erased:
+            output.note(f"--replace also erased {counted(self._erased, 'row')} that shared a time with these.")
         if totals["already_expired"]:
             output.note(f"{totals['already_expired']} of them are past their lifetime: stored, hidden, soon erased.")
         if self.rejected:

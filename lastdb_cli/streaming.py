@@ -59,7 +59,7 @@ def _bursts() -> Iterator[list[tuple[int, Fields]]]:
         burst, size = [], 0
 
 
-def put_lines(schema: str, ttl: str | None) -> BatchMutated:
+def put_lines(schema: str, ttl: str | None, replace: bool = False) -> BatchMutated:
     """A bad line stops it. Nothing that arrived together with that line is written."""
     client = invocation.connect()
     client.schema(schema)
@@ -69,16 +69,18 @@ def put_lines(schema: str, ttl: str | None) -> BatchMutated:
     try:
         for burst in _bursts():
             try:
-                reply = client.call(
-                    routes.MUTATE_BATCH, MutationBatch([Mutation(schema, "put", row) for _, row in burst], ttl)
-                )
+                puts = [Mutation(schema, "put", row, replace=replace) for _, row in burst]
+                reply = client.call(routes.MUTATE_BATCH, MutationBatch(puts, ttl, resume=total.resume))
             except NodeError as error:
                 if "index" in error.details:
                     error.message = f"Line {burst[error.details['index']][0]}: {error.details['cause']}"
                 raise
-            total.count, total.user_hash = total.count + reply.count, reply.user_hash
+            for count in ("count", "unchanged", "replaced", "erased", "already_expired"):
+                setattr(total, count, getattr(total, count) + getattr(reply, count))
+            total.user_hash, total.resume = reply.user_hash, reply.resume
             last_line = burst[-1][0] if burst else last_line
     except NodeError as error:
         error.message += f" The rows through line {last_line} were stored." if last_line else " No row was stored."
         raise
+    total.resume = None
     return total

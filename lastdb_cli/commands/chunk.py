@@ -10,6 +10,7 @@ from lastdb_cli import loading, output
 from lastdb_cli.files.reading import ReadOptions
 from lastdb_cli.invocation import connect
 from lastdb_cli.options import HashOption, JsonOption, SchemaOption, SinceOption, UntilOption, examples, group
+from node.values import limits
 from node.wire.base import Fields
 from node.wire.schemas import KeyFields
 
@@ -25,6 +26,7 @@ def put(
     schema: SchemaOption,
     files: loading.FilesArgument,
     hash: HashOption = None,
+    columns: loading.ColumnsOption = None,
     tz: loading.TzOption = None,
     time_format: loading.TimeFormatOption = None,
     dst: loading.DstOption = None,
@@ -42,10 +44,9 @@ def put(
     send([])  # refuses a wrong schema or --hash before any file is read
     # --hash names the partition, so the file needs no column for it.
     unpartitioned = structs.replace(info, schema_type="Range", key=KeyFields(range_field=info.key.range_field))
-    options = ReadOptions({}, tz, time_format, dst, decimal, encoding)
-    loader = loading.Loader(
-        unpartitioned, options, send, ("samples", "chunks", "bytes", "unchanged", "already_expired")
-    )
+    options = ReadOptions(tz, time_format, dst, decimal, encoding, columns)
+    counts = ("samples", "chunks", "bytes", "unchanged", "already_expired")
+    loader = loading.Loader(unpartitioned, options, lambda batch, _: send(batch.rows()), limits.BATCH_ROWS, counts)
     loader.load(files)
     loader.report()
 

@@ -2,93 +2,69 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from lastdb_cli.files.conventions import Convention
+from lastdb_cli.files.batches import Noted
+from lastdb_cli.files.conventions import Convention, Reader
 from lastdb_cli.files.json_rows import parse_json
-from node.errors import Invalid, quoted
+from node.errors import quoted
 
 POINT, COMMA = "decimal point", "decimal comma"
-_MARKS = {".": POINT, "point": POINT, ",": COMMA, "comma": COMMA}
 _BOOLS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
 _BOOLS |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
-
-
-def _number_pattern(mark: str, other_mark: str) -> re.Pattern[str]:
-    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{other_mark}'\u2019\s])\d{{3}}(?:(?P=gap)\d{{3}})*"
-    return re.compile(
-        rf"(?P<sign>[-+\u2212]?)(?=[{mark}]?\d)(?P<whole>\d*|{grouped})"
-        rf"(?:[{mark}](?P<fraction>\d*))?(?P<exponent>[eE][-+]?\d+)?"
-    )
-
-
-_NUMBERS = {POINT: _number_pattern(".", ","), COMMA: _number_pattern(",", ".")}
+# A sign, the whole part (perhaps in groups of three, with the gap between them), the fraction and the exponent.
+_NUMBER = r"([-+\u2212]?)(?=[D]?\d)(\d*|[1-9]\d?\d?([G'\u2019\s])\d{3}(?:\3\d{3})*)(?:[D](\d*))?([eE][-+]?\d+)?"
+_NUMBERS = {POINT: _NUMBER.replace("D", ".").replace("G", ","), COMMA: _NUMBER.replace("D", ",").replace("G", ".")}
 _LONGEST_NUMBER = 400
-_decode_number = msgspec.json.Decoder(int | float).decode
+_MISSING = re.compile(r"-?nan|null|\\N|#?n/?a|none|nil|-+|unavailable|unknown|undefined", re.IGNORECASE)
+_decode_numbers = msgspec.json.Decoder(list[int | float]).decode
 
 
-def decimal_convention(option: str | None, *, presume_point: bool) -> Convention:
-    if option is not None and option not in _MARKS:
-        raise Invalid(f"{quoted(option)} is not a decimal mark.", "Use --decimal point or --decimal comma.")
-    return Convention(
-        "Say which is meant with --decimal point or --decimal comma.",
-        choice=_MARKS.get(option or ""),
-        presumed=POINT if presume_point else None,
-    )
+def decimal_convention(option: str | None) -> Convention:
+    return Convention("Give --decimal point or --decimal comma.", option and f"decimal {option}", presumed=POINT)
 
 
-def cell_reader(field_type: str | None, decimal: Convention) -> Callable[[str], Any] | None:
-    """None for a field whose cells stay text."""
-
-    def read_number(cell: str) -> int | float | None:
-        try:
-            number: int | float = _decode_number(cell)
-            if decimal.choice is POINT or type(number) is int:
-                return number
-        except msgspec.DecodeError:
-            pass
-        return _read_spelled_number(cell.strip(), decimal)
-
-    readers: dict[str | None, Callable[[str], Any]] = {
-        "string": lambda cell: cell or None,
-        "number": read_number,
-        "bool": _read_bool,
-        "json": lambda cell: parse_json(cell) if cell.strip() else None,
-    }
-    return readers.get(field_type)
+def read_cell(read: Callable[[str], Any], cell: Any) -> Any:
+    """A value that JSON has typed is left alone, and a mark for a missing value is null."""
+    if type(cell) is not str or not (cell := cell.strip()):
+        return None if cell == "" else cell
+    return Noted(None, f"{quoted(cell)} was read as null") if _MISSING.fullmatch(cell) else read(cell)
 
 
-def _read_spelled_number(text: str, decimal: Convention) -> int | float | None:
-    if not text:
-        return None
-    readings = {
-        choice: number
-        for choice, pattern in _NUMBERS.items()
-        if len(text) <= _LONGEST_NUMBER
-        and (match := pattern.fullmatch(text))
-        and abs(number := _to_number(match)) != math.inf
-    }
-    if not readings:
+def cell_reader(field: str, kind: str, decimal: Convention) -> Reader:
+    def read_numbers(cells: Sequence[Any]) -> Sequence[Any] | None:
+        with suppress(TypeError, ValueError, msgspec.DecodeError):
+            numbers = _decode_numbers(text := f"[{','.join(cells)}]")
+            return numbers if len(numbers) == len(cells) and (decimal.choice == POINT or "." not in text) else None
+        return None if str in set(map(type, cells)) else cells
+
+    if kind == "string":
+        return Reader(field, lambda cell: cell or None, lambda cells: cells if all(cells) else None)
+    read: Any = {"number": partial(_read_number, decimal=decimal), "bool": _read_bool, "json": parse_json}[kind]
+    return Reader(field, partial(read_cell, read), read_numbers if kind == "number" else lambda cells: None)
+
+
+def _read_number(text: str, decimal: Convention) -> Any:
+    readings = {}
+    for choice, pattern in _NUMBERS.items():
+        if len(text) <= _LONGEST_NUMBER and (match := re.fullmatch(pattern, text)):
+            sign, whole, gap, fraction, exponent = match.groups()
+            whole = sign.replace("\u2212", "-") + whole.replace(gap or " ", "")
+            is_whole = fraction is None and exponent is None
+            readings[choice] = int(whole) if is_whole else float(f"{whole}.{fraction or 0}{exponent or ''}")
+    if not readings or math.inf in map(abs, readings.values()):
         raise ValueError(f"{quoted(text)} is not a number.")
-    # Software writes 1.234 whatever the locale, but "1,234" was written for people, who differ.
-    if "," in text:
+    if "," in text:  # Software writes 1.234 whatever the locale, but "1,234" was written for people, who differ.
         decimal.presumed = None
     return decimal.pick(text, readings)
 
 
-def _to_number(match: re.Match[str]) -> int | float:
-    sign, whole, gap, fraction, exponent = match.groups()
-    whole = sign.replace("\u2212", "-") + (whole.replace(gap, "") if gap else whole)
-    if fraction is None and exponent is None:
-        return int(whole)
-    return float(f"{whole}.{fraction or 0}{exponent or ''}")
-
-
-def _read_bool(cell: str) -> bool | None:
-    word = cell.strip().lower()
-    if word and word not in _BOOLS:
-        raise ValueError(f"{quoted(cell)} is not true or false.")
-    return _BOOLS.get(word)
+def _read_bool(text: str) -> bool:
+    if text.lower() not in _BOOLS:
+        raise ValueError(f"{quoted(text)} is not true or false.")
+    return _BOOLS[text.lower()]

@@ -2,8 +2,12 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
 
+from lastdb_cli.files.batches import Row
 from node.errors import Invalid, close_names, command, quoted
 from node.wire.schemas import EXPORT_FIELDS, SchemaInfo
 
@@ -18,43 +22,51 @@ def _listed(names: Iterable[str]) -> str:
 
 
 class Columns:
-    """`given` names the fields that `--set` supplies."""
-
-    def __init__(self, schema: SchemaInfo, given: Iterable[str]) -> None:
-        self._schema = schema
-        self.known = {*schema.fields, *EXPORT_FIELDS}
+    def __init__(self, schema: SchemaInfo, policy_fields: Iterable[str], given: Iterable[str]) -> None:
+        """`given` names the fields that `--set` supplies."""
+        self.schema = schema
+        self.known = {*schema.fields, *policy_fields, *EXPORT_FIELDS}
         spellings = Counter(map(_fold, self.known))
         self._by_folded = {_fold(field): field for field in self.known if spellings[_fold(field)] == 1}
-        self._given = {self.field_for(name) for name in given}
+        not_in_file = (None, *map(self.field_for, given))
+        self.keys = [key for key in (schema.key.hash_field, schema.key.range_field) if key and key not in not_in_file]
 
     def field_for(self, name: str) -> str:
-        if name in self.known:
-            return name
-        return self._by_folded.get(_fold(name), name.strip())
+        return name if name in self.known else self._by_folded.get(_fold(name), name.strip())
+
+    def match_rows(self, rows: Sequence[Row]) -> None:
+        """Give JSON rows the fields that they spell in another case, or nest as tags.host is."""
+        for name in set[str]().union(*rows) - self.known:
+            for row in rows if (field := self.field_for(name)) in self.known else ():
+                if name in row and field not in row:
+                    row[field] = row.pop(name)
+        for path, row in ((field, row) for field in self.known if "." in field for row in rows):
+            with suppress(LookupError, TypeError):
+                row.setdefault(path, reduce(getitem, path.split("."), row))
 
     def missing_keys(self, fields: Collection[str]) -> list[str]:
-        keys = () if "_key" in fields else (self._schema.key.hash_field, self._schema.key.range_field)
-        return [key for key in keys if key is not None and key not in fields and key not in self._given]
+        return [key for key in self.keys if key not in fields and "_key" not in fields]
+
+    def are_named(self, fields: Collection[str]) -> bool:
+        return not self.missing_keys(fields) and not self.known.isdisjoint(fields)
 
     def unknown(self, fields: Iterable[str]) -> list[str]:
-        return [] if self._schema.any_fields else [f for f in fields if f and f not in self.known]
+        return [] if self.schema.any_fields else [f for f in fields if f and f not in self.known]
 
-    def check_keys(self, fields: Collection[str], where: str) -> None:
+    def check_keys(self, fields: Collection[str], where: str, other_way: str) -> None:
         for key in self.missing_keys(fields):
             raise Invalid(
-                f"{where} has no {quoted(key)}, a key field of {self._schema.label}. It has {_listed(fields)}.",
-                f"Name a column {quoted(key)}, or give every row one value with --set {key}=VALUE.",
+                f"{where} has no {quoted(key)}, a key field of {self.schema.label}. It has {_listed(fields)}.",
+                f"Name a column {quoted(key)}, or give every row one value with --set {key}=VALUE. {other_way}",
             )
 
     def check_names(self, fields: Collection[str], where: str) -> None:
         if repeated := [field for field, count in Counter(fields).items() if field and count > 1]:
             raise Invalid(f"{where} names {_listed(repeated)} more than once.", "Rename or remove one.")
         if unknown := self.unknown(fields):
-            close = close_names(unknown[0], self._schema.fields)
+            label, close = self.schema.label, close_names(unknown[0], self.schema.fields)
+            add = command("schema", "add-field", label, unknown[0][:200])
             raise Invalid(
-                f"{where} has {_listed(unknown)}, which {self._schema.label} lacks. "
-                f"Its fields are {_listed(self._schema.fields)}.",
-                f"Rename {quoted(unknown[0])} to {quoted(close[0])}."
-                if close
-                else command("schema", "add-field", self._schema.label, unknown[0][:200]),
+                f"{where} has {_listed(unknown)}, which {label} lacks. Its fields are {_listed(self.schema.fields)}.",
+                f"Rename {quoted(unknown[0])} to {quoted(close[0])}." if close else add,
             )

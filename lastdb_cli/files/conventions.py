@@ -1,21 +1,16 @@
-"""Values that read in two ways, such as 1,234 and 03/04/2024, and how the rest of a file settles them."""
+"""Reading a batch's values, and how the rest of a file settles one that reads in two ways, such as 03/04/2024."""
 
-import marshal
+import pickle
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, islice
-from typing import IO, Any, TypeVar
+from typing import Any, NamedTuple
 
-from lastdb_cli.files.lines import BadLine, Row, Rows
+from lastdb_cli.files.batches import Batch
 from node.errors import Invalid, quoted
-
-T = TypeVar("T")
-# By field. Each raises ValueError with a sentence for the user, or Undecided.
-Readers = dict[str, Callable[[Any], Any]]
-
-_ROWS_TO_OVERTURN_PRESUMPTION = 1_000
 
 
 @dataclass
@@ -28,81 +23,73 @@ class Convention:
     # Whether a value that fits only the other choice casts doubt on the whole file, or only on its line.
     conflict_is_fatal: bool = False
 
-    def pick(self, text: str, readings: dict[str, T]) -> T:
+    def pick(self, text: str, readings: dict[str, Any]) -> Any:
         """`readings` has the value of `text` under each choice that it fits."""
+        if self.choice is None and len(readings) == 1:
+            [self.choice] = readings
+        if self.choice in readings or (self.choice is None and len(set(readings.values())) == 1):
+            return readings[self.choice or next(iter(readings))]
         if self.choice is None:
-            if len(readings) == 1:
-                [self.choice] = readings
-            elif len(values := set(readings.values())) == 1:
-                return values.pop()
-            else:
-                options = " or ".join(f"{value} ({choice})" for choice, value in readings.items())
-                raise Undecided(self, f"{quoted(text)} may be {options}, and nothing in the file settles it.")
-        if self.choice in readings:
-            return readings[self.choice]
+            options = " or ".join(f"{value} ({choice})" for choice, value in readings.items())
+            raise Doubt(f"{quoted(text)} may be {options}, and nothing in the file settles it.", self)
         conflict = f"{quoted(text)} does not fit the rest of the file ({self.choice})."
-        if self.conflict_is_fatal:
-            raise Invalid(conflict, self.hint)
-        raise ValueError(f"{conflict} {self.hint}")
+        raise Doubt(conflict, self) if self.conflict_is_fatal else ValueError(f"{conflict} {self.hint}")
 
 
-class Undecided(Exception):
-    def __init__(self, convention: Convention, message: str) -> None:
-        super().__init__(message)
-        self.convention = convention
+class Doubt(Exception):
+    """Its arguments are a sentence, the convention in doubt and, once it is known, the line."""
 
 
-def convert(rows: Rows, name: str, constants: Row, readers: Readers, time_field: str | None) -> Rows:
-    """Read each row's values. At one in doubt, look ahead for evidence, then go on from that row."""
-    every_reader = list(readers.items())
-    # An exported row has its key already, and its time must stay as it was stored.
-    keyed_readers = [(field, read) for field, read in every_reader if field != time_field]
-    while True:
-        for line, row in rows:
-            if isinstance(row, BadLine):
-                yield line, row
-                continue
-            converted = row | constants
+class Reader(NamedTuple):
+    """`each` reads a cell, or raises ValueError or Doubt. `whole` reads a column at once, or gives up with None."""
+
+    field: str
+    each: Callable[[Any], Any]
+    whole: Callable[[Sequence[Any]], Sequence[Any] | None]
+    is_time: bool = False
+
+
+def convert(batches: Iterator[Batch], name: str, readers: list[Reader]) -> Iterator[Batch]:
+    while batch := next(batches, None):
+        waiting = [reader for reader in readers if reader.is_time or batch.mixed or reader.field in batch.columns]
+        while waiting and batch.lines:
             try:
-                for field, read in keyed_readers if row.get("_key") else every_reader:
-                    converted[field] = read(converted.get(field))
-            except ValueError as error:
-                yield line, BadLine(line, f"{field}: {error}")
-            except Invalid as error:
-                raise Invalid(f"{name}, line {line}: {error.message}", error.hint) from None
-            except Undecided as doubt:
-                rows = _look_ahead(chain([(line, row)], rows), readers, doubt.convention)
-                if doubt.convention.choice is None:
-                    raise Invalid(f"{name}, line {line}: {doubt}", doubt.convention.hint) from None
+                _read_column(batch, waiting[0])
+                del waiting[0]
+            except Doubt as doubt:
+                message, convention, line = doubt.args
+                if is_open := convention.choice is None:
+                    next(batches := _look_ahead(chain([batch], batches), readers, convention))
+                if not is_open or convention.choice is None:
+                    raise Invalid(f"{name}, line {line}: {message}", convention.hint) from None
+        yield batch.without_bad_rows()
+
+
+def _read_column(batch: Batch, reader: Reader) -> None:
+    if (values := reader.whole(cells := batch.column(reader.field))) is None:
+        values, remembering = [], lru_cache(None, typed=True)(reader.each)
+        for line, cell, key in zip(batch.lines, cells, batch.column("_key"), strict=True):
+            read = reader.each if type(cell) in (list, dict) else remembering
+            try:  # An exported row has its key already, and its times must stay as they were stored.
+                values.append(cell if key and reader.is_time else batch.attempt(line, read, cell, f"{reader.field}: "))
+            except Doubt as doubt:
+                raise Doubt(*doubt.args, line) from None
+    if values != cells:
+        batch.set_column(reader.field, values)
+
+
+def _look_ahead(batches: Iterator[Batch], readers: list[Reader], convention: Convention) -> Iterator[Batch]:
+    """The same batches, once a cell in them has settled `convention`. They wait on disk, since it may be far."""
+    with tempfile.TemporaryFile() as spool:
+        for batch in islice(batches, 2 if convention.presumed else None):
+            pickle.dump(batch, spool)
+            for read, cell in ((reader.each, cell) for reader in readers for cell in batch.column(reader.field)):
+                with suppress(ValueError, Doubt):
+                    read(cell)
+            if convention.choice:
                 break
-            else:
-                yield line, converted
-        else:
-            return
-
-
-def _look_ahead(rows: Rows, readers: Readers, convention: Convention) -> Rows:
-    """Read until a row settles `convention`, and return all the rows. They wait on disk: it may be far."""
-    spool = tempfile.TemporaryFile()  # noqa: SIM115 (_replay closes it)
-    for line, row in islice(rows, _ROWS_TO_OVERTURN_PRESUMPTION if convention.presumed else None):
-        if isinstance(row, BadLine):
-            marshal.dump((line, row.message), spool)
-            continue
-        marshal.dump((line, row), spool)
-        for field, read in readers.items():
-            with suppress(ValueError, Invalid, Undecided):
-                read(row.get(field))
-        if convention.choice:
-            break
-    convention.choice = convention.choice or convention.presumed
-    if convention.choice is None:
-        spool.close()
-    return chain(_replay(spool), rows)
-
-
-def _replay(spool: IO[bytes]) -> Iterator[tuple[int, Row | BadLine]]:
-    with spool, suppress(EOFError):
+        convention.choice, end = convention.choice or convention.presumed, spool.tell()
         spool.seek(0)
-        while True:
-            line, row = marshal.load(spool)
-            yield line, BadLine(line, row) if isinstance(row, str) else row
+        while spool.tell() < end:
+            yield pickle.load(spool)
+    yield from batches

@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from lastdb_cli.files.batches import Row
 from lastdb_cli.files.json_rows import parse_json
-from lastdb_cli.files.lines import BadLine, Row, Rows
 from node.values import limits
 from node.wire.schemas import EXPORT_FIELDS, SchemaInfo
 
@@ -30,11 +30,10 @@ _decode_types = msgspec.json.Decoder(dict[str, str | tuple[Any]]).decode
 
 
 def write_csv(rows: Iterable[Row], schema: SchemaInfo, out: BinaryIO) -> None:
-    keys = [key for key in (schema.key.hash_field, schema.key.range_field) if key is not None]
+    keys = filter(None, (schema.key.hash_field, schema.key.range_field))
     columns = dict.fromkeys(filter(_can_head_a_column, [*keys, *schema.fields]))
     if not schema.any_fields:
-        _write_table(rows, columns, out)
-        return
+        return _write_table(rows, columns, out)
     # The header depends on the last row, so the rows wait on disk.
     with tempfile.TemporaryFile() as spool:
         for row in rows:
@@ -43,7 +42,7 @@ def write_csv(rows: Iterable[Row], schema: SchemaInfo, out: BinaryIO) -> None:
                     columns[field] = None
             spool.write(_encode(row) + b"\n")
         spool.seek(0)
-        _write_table(map(msgspec.json.decode, spool), columns, out)
+        return _write_table(map(msgspec.json.decode, spool), columns, out)
 
 
 def _can_head_a_column(field: str) -> bool:
@@ -62,8 +61,7 @@ def _write_table(rows: Iterable[Row], fields: Iterable[str], out: BinaryIO) -> N
 
 
 def _to_cells(row: Row, empty_cells: dict[str, str]) -> list[str]:
-    cells = empty_cells.copy()
-    types: dict[str, Any] = {}
+    cells, types = empty_cells.copy(), dict[str, Any]()
     for field, value in row.items():
         if field not in cells:
             types[field] = [value]
@@ -87,16 +85,7 @@ def unguard(cell: str) -> str:
     return cell.removeprefix("'")
 
 
-def restore_rows(rows: Rows) -> Rows:
-    """The stored rows, from the cells of an export."""
-    for line, cells in rows:
-        try:
-            yield line, cells if isinstance(cells, BadLine) else _from_cells(cells)
-        except ValueError as error:
-            yield line, BadLine(line, str(error))
-
-
-def _from_cells(cells: Row) -> Row:
+def restore_row(cells: Row) -> Row:
     try:
         types = _USUAL_TYPES | _decode_types(cells.pop(TYPES_COLUMN) or "{}")
     except (msgspec.DecodeError, RecursionError):
@@ -104,15 +93,10 @@ def _from_cells(cells: Row) -> Row:
     row = {field: kind[0] for field, kind in types.items() if isinstance(kind, tuple)}
     for field, cell in cells.items():
         kind = types.get(field)
-        if not cell:
-            if kind in ("null", "text"):
-                row[field] = None if kind == "null" else ""
-        elif kind != "json":
+        if not cell and kind in ("null", "text"):
+            row[field] = None if kind == "null" else ""
+        elif cell and kind == "json":  # A spreadsheet saves its bools in capitals.
+            row[field] = parse_json(cell.lower() if cell in ("TRUE", "FALSE") else cell)
+        elif cell:
             row[field] = unguard(cell)
-        else:
-            try:
-                # A spreadsheet saves its bools in capitals.
-                row[field] = parse_json(cell.lower() if cell in ("TRUE", "FALSE") else cell)
-            except ValueError as error:
-                raise ValueError(f"{field}: {error}") from None
     return row

@@ -1,154 +1,186 @@
-"""Times as people spell them, rewritten to ISO 8601. Those that the node reads are left as they are."""
+"""The times that date a row, as people and programs spell them. Those that the node cannot read become ISO 8601."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, timezone
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+from zoneinfo import ZoneInfo
 
-from lastdb_cli.files.conventions import Convention
+from lastdb_cli.files.batches import Batch, Noted
+from lastdb_cli.files.cells import read_cell
+from lastdb_cli.files.conventions import Convention, Doubt, Reader
 from node.errors import Invalid, quoted
+from node.values.times import NO_TIME, parse_time_us, to_us
 
-_FORMAT_HINT = "Give its pattern, like --time-format '%d/%m/%Y' or '%m/%d/%Y', with ' %H:%M' if it has a time."
-_FOLDS = {"before": 0, "after": 1}
-_LONGEST_TIME = 100
+_COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-4])(\d\d)?(\d\d)?")
+_DATE = re.compile(r" *(\w+[-/. ]+\w+[-/., ]+\d+|\d{8}) *")
+_DURATION = re.compile("dur|elapsed|up.?time|run.?time|length", re.IGNORECASE)
+_HINT = "Give its pattern, like --time-format '%d/%m/%Y' or '%m/%d/%y %H:%M'."
+_SHORTHANDS = {"T": "%H:%M:%S", "R": "%H:%M", "r": "%I:%M:%S %p", "F": "%Y-%m-%d", "D": "%m/%d/%y", "n": " ", "t": " "}
+_SHORTHANDS |= {"e": "%d", "h": "%b", "k": "%H", "l": "%I", "P": "%p", "N": "%f", "L": "%f"}
+# Each pattern for the words of a date, with the order that it shows.
+_DATES = dict.fromkeys(("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y"), "")
+_DATES |= {"%d %m %Y": "day first", "%m %d %Y": "month first"}
+_FILLER = re.compile(r"(?<![a-z])((mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|at|t)(?![a-z])")
+_CLOCK = re.compile(
+    r"""\s? (?<!\d) (\d\d?) (?=:\d\d|\s?[AaPp]\.?[Mm]) (?::([0-5]\d))? (?::([0-5]\d) (?:[.,](\d+))?)?
+    \s* (?:([AaPp])\.?[Mm]\b\.?)? \s* ([A-Z]\w+/[\w/]+|[A-Z]{1,5}\b)?  # The half of the day, and the zone's name.
+    \s* (?:([-+]\d\d?(?::?\d\d)?)\b (?:\s*[(\[].*|\s(?:[A-Z]+|[-+]\d+)\b.*)?)?  # What follows an offset repeats it.
+    """,
+    re.VERBOSE,
+)
 
-_YEAR_FIRST = re.compile(r"(?<![\d:])(\d{4})([-/.])(\d\d?)\2(\d\d?)(?![\d:])")
-_YEAR_LAST = re.compile(r"(?<![\d:])(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d{4})(?![\d:])")
-_MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
-_CLOCK = re.compile(r"\d:\d\d|\d ?[ap]\.?m", re.IGNORECASE)
-# dateutil would read GMT+1 as POSIX does, an hour behind; people mean an hour ahead.
-_NAME_BEFORE_OFFSET = re.compile(r"(?:GMT|UTC) ?(?=[-+]\d)")
-_NANOSECONDS = re.compile(r":\d\d[.,]\d{6}(\d{1,3})")
-# They differ in every part of the date, so a part that the text lacks shows as a difference.
-_FILLERS = (datetime(2000, 1, 1), datetime(2004, 3, 20))
+
+class _ClockChange(ValueError):
+    """A local time that is two instants, or none."""
 
 
-class TimeReader:
-    def __init__(self, tz: str | None, time_format: str | None, dst: str | None) -> None:
-        if dst is not None and dst not in _FOLDS:
-            raise Invalid(f"{quoted(dst)} is not a side of a clock change.", "Use --dst before or --dst after.")
-        self._zone = None if tz is None else _find_zone(tz)
-        self._format = None if time_format is None else _checked_format(time_format)
-        self._fold = _FOLDS.get(dst or "")
-        self._order = Convention(_FORMAT_HINT, conflict_is_fatal=True)
+class Spellings:
+    """The times of one file."""
 
-    def read(self, value: object) -> object:
-        if value is None:
-            raise ValueError("The time is missing.")
-        if self._format:
-            return self._to_iso(self._parse_by_format(str(value).strip(), self._format), str(value))
-        if type(value) is not str:
-            return value
-        text = value.strip()
-        if text[4:5] != "-" and text.replace(".", "", 1).isdigit():
-            return value
+    def __init__(self, tz: str | None, time_format: str | None, dst: str | None, notes: set[str]) -> None:
+        self.zone, self._dst, self._notes = _find_zone(tz) if tz else None, dst, notes
+        self.is_unix, self._order = time_format == "%s", Convention(_HINT, conflict_is_fatal=True)
+        self.pattern = _checked_pattern(time_format) if time_format and not self.is_unix else ""
+
+    def by_pattern(self, text: str) -> datetime | None:
+        plain = re.sub(r"(?<=[.,]\d{6})\d+", "", text)
+        for days, spelled in enumerate((plain, plain.replace("24:00", "00:00"))):
+            with suppress(ValueError, OverflowError):
+                return datetime.strptime(spelled, self.pattern) + timedelta(days)
+        return None
+
+    def by_parts(self, text: str) -> str:
+        clock = _CLOCK.search(text)
+        dates = _read_date(text.replace(clock[0], " ") if clock else text)
+        hour, minute, second, fraction, half, name, offset = clock.groups("") if clock else [""] * 7
+        hours = int(hour) % 12 + 12 * (half in "Pp") if half and int(hour) <= 12 else int(hour or 0)
+        of_day = timedelta(0, hours * 3600 + int(minute or 0) * 60 + int(second or 0), int(f"{fraction:0<6.6}"))
+        if not dates or of_day > timedelta(days=1):
+            cause = "cannot be read as a time" if re.search(r"\d{4}", text) else "has no year in four digits"
+            raise ValueError(f"{quoted(text)} {cause}. {_HINT}")
+        moment = (dates.get("") or self._order.pick(text, dates)) + of_day
+        # People write CET+1 for an hour east, and POSIX for an hour west, so only a full offset may follow such a name.
+        if name in ("UTC", "GMT", "UT", "Z") or "/" in name or len(offset) > (3 if name else 0):
+            return self.to_iso(moment.replace(tzinfo=_find_zone(offset or (name if "/" in name else "UTC"))), text)
+        for side in (moment.replace(tzinfo=self.zone, fold=fold) for fold in (0, 1)):
+            if not name or side.tzname() == name:
+                return self.to_iso(side if name else moment, text)
+        advice = "Give the zone in --tz, or put the name in --time-format as it stands."
+        raise ValueError(f"{quoted(text)} names the zone {name}{offset}, and such names are not unique. {advice}")
+
+    def to_iso(self, moment: datetime, text: str) -> str:
+        if moment.tzinfo is None:
+            moment = moment.replace(tzinfo=self.zone or UTC, fold=self._dst == "after")
+            if self.zone is None:
+                self._notes.add("times with no zone were taken as UTC; --tz gives another zone")
+            elif not self._dst and moment.utcoffset() != moment.replace(fold=1).utcoffset():
+                advice = "Say which offset it has with --dst before or --dst after."
+                raise _ClockChange(f"A clock change in {self.zone} repeats or skips {quoted(text)}. {advice}")
+        finer = re.search(r":\d\d[.,]\d{6}(\d{1,3})", text)
+        iso = moment.isoformat(timespec="microseconds" if finer else "auto")
+        return iso[:26] + finer[1] + iso[26:] if finer else iso
+
+
+def time_reader(field: str, spellings: Spellings, *, is_key: bool, is_age: bool) -> Reader:
+    """A key needs a time. A policy's field may have none, or one that cannot be read: the row is then kept."""
+    digits = Convention("Use --time-format '%Y%m%d%H' or '%s'.", "Unix" if spellings.is_unix else None)
+    far_ahead_us = to_us(datetime.now(UTC) + timedelta(days=1))
+
+    def respell(cell: Any) -> Any:
+        text = re.sub(r"\x1b\[[\d;]*m", "", str(cell)[:200]).strip()
+        if spellings.pattern and (moment := spellings.by_pattern(text)):
+            return spellings.to_iso(moment, text)
+        if spellings.pattern and is_key:
+            raise ValueError(f"{quoted(text)} does not fit --time-format {quoted(spellings.pattern)}.")
+        if compact := _COMPACT.fullmatch(text):
+            spelled = "{}-{}-{} {}:{}:{}".format(*compact.groups("00"))
+            is_unix = not compact[5] and digits.pick(text, {"YYYYMMDDHH": spelled, "Unix": "seconds"}) != spelled
+            return cell if is_unix else spellings.by_parts(spelled)
+        if type(cell) is not str or text.replace(".", "", 1).isdigit():
+            digits.choice = "Unix" if len(text) > 8 else digits.choice
+            return cell
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
-            return self._to_iso(self._parse_spelled(text), text)
-        return value if self._zone is None or moment.tzinfo else self._to_iso(moment, text)
+            return spellings.by_parts(text)
+        iso = spellings.to_iso(moment, text)
+        return cell if (moment.tzinfo or not spellings.zone) and "\x1b" not in cell else iso
 
-    @staticmethod
-    def _parse_by_format(text: str, time_format: str) -> datetime:
-        try:
-            return datetime.strptime(text, time_format)
-        except ValueError:
-            raise ValueError(f"{quoted(text)} does not fit --time-format {quoted(time_format)}.") from None
-
-    def _parse_spelled(self, text: str) -> datetime:
-        if not text:
+    def each(cell: Any) -> Any:
+        if cell in (None, "") and is_key:
             raise ValueError("The time is missing.")
-        if len(text) <= _LONGEST_TIME:
-            if match := _YEAR_LAST.search(text):
-                first, _, second, year = match.groups()
-                readings = {
-                    order: moment
-                    for order, month, day in (("day first", second, first), ("month first", first, second))
-                    if (moment := _parse_with_date(match, year, month, day))
-                }
-                if readings:
-                    return self._order.pick(text, readings)
-            elif match := _YEAR_FIRST.search(text):
-                if moment := _parse_with_date(match, match[1], match[3], match[4]):
-                    return moment
-            elif _MONTH_NAME.search(text) and (moment := _parse_in_full(text)):
-                return moment
-        raise ValueError(f"{quoted(text)} is not a time with a day, month and four-digit year. {_FORMAT_HINT}")
+        try:
+            if (cell in NO_TIME and not is_key) or (parse_time_us(cell := respell(cell)) < far_ahead_us or not is_age):
+                return cell
+            return Noted(cell, "stored with a time over a day ahead")
+        except (ValueError, Invalid) as error:
+            if is_key or isinstance(error, _ClockChange):
+                raise ValueError(str(error)) from None
+            return read_cell(lambda _: Noted(cell, "stored with an unreadable time"), str(cell))
 
-    def _to_iso(self, moment: datetime, text: str) -> str:
-        if moment.tzinfo is None:
-            moment = moment.replace(tzinfo=self._zone or UTC, fold=self._fold or 0)
-            if self._fold is None and moment.utcoffset() != moment.replace(fold=1).utcoffset():
-                raise ValueError(
-                    f"A clock change in {self._zone} repeats or skips {quoted(text)}. "
-                    "Say which offset it has with --dst before or --dst after."
-                )
-        if finer := _NANOSECONDS.search(text):
-            iso = moment.isoformat(timespec="microseconds")
-            return iso[:26] + finer[1] + iso[26:]
-        return moment.isoformat()
-
-
-def _parse_with_date(match: re.Match[str], year: str, month: str, day: str) -> datetime | None:
-    """Parse the text with its date made ISO, which leaves dateutil no order to guess."""
-    try:
-        iso_date = date(int(year), int(month), int(day)).isoformat()
-    except ValueError:
+    def whole(cells: Sequence[Any]) -> Sequence[Any] | None:
+        """When all are numbers or all are ISO 8601, the earliest and the latest stand for the others."""
+        for parse in (Decimal, datetime.fromisoformat):
+            with suppress(ValueError, TypeError, ArithmeticError, Doubt):
+                distinct = list({*cells}.difference(() if is_key else NO_TIME))
+                times: list[Any] = list(map(parse, distinct))
+                ends = [distinct[times.index(end(times))] for end in (min, max) if times]
+                return cells if all(each(end) is end for end in ends) else None
         return None
-    text = match.string[: match.start()] + iso_date + match.string[match.end() :]
-    if _CLOCK.search(text):
-        with suppress(ValueError):
-            return datetime.fromisoformat(text)
-    return _parse_in_full(text)
+
+    return Reader(field, each, whole, is_time=True)
 
 
-def _parse_in_full(text: str) -> datetime | None:
-    """None unless the text itself gives the whole date, and any time of day is plainly one."""
-    from dateutil import parser
-
-    plain = _NAME_BEFORE_OFFSET.sub("", text)
-    try:
-        moment, other = (parser.parse(plain, default=filler, tzinfos=_known_zone) for filler in _FILLERS)
-        complete = moment == other and str(moment.year) in text
-    except (ValueError, ArithmeticError):
-        return None
-    except LookupError as unknown:
-        raise ValueError(
-            f"{quoted(text)} names the zone {unknown}, and such names are not unique. "
-            "Put the name in --time-format as it stands, and the zone in --tz."
-        ) from None
-    has_only_a_date = len(re.findall(r"\d+", text)) <= (2 if _MONTH_NAME.search(text) else 3)
-    return moment if complete and (has_only_a_date or _CLOCK.search(text)) else None
-
-
-def _known_zone(name: str | None, offset_secs: int | None) -> timezone | None:
-    if offset_secs is not None:
-        return timezone(timedelta(seconds=offset_secs))
-    if name:
-        raise LookupError(name)
+def join_date_and_clock(batch: Batch, field: str) -> str | None:
+    """Where `field` has only a date or only a time of day, the other half is named so, or stands beside it."""
+    names = list(batch.mixed[0] if batch.mixed else batch.columns)
+    if field in names and "_key" not in names and (half := _half(batch.column(field))):
+        beside = names[names.index(field) + 1 :][:1] if half is _DATE else names[: names.index(field)][-1:]
+        for other in [name for name in names if name.lower() in ("date", "time")] + beside:
+            if _half(batch.column(other)) not in (half, None) and not _DURATION.search(other):
+                days, clocks = map(batch.column, (field, other) if half is _DATE else (other, field))
+                batch.set_column(field, [f"{day} {at or 'no time'}" for day, at in zip(days, clocks, strict=True)])
+                return f"{field} was read together with {quoted(other)}, as one time"
     return None
 
 
-def _find_zone(name: str) -> ZoneInfo | timezone:
-    with suppress(ValueError):
-        return timezone(datetime.strptime(name, "%z").utcoffset() or timedelta())
+def _half(cells: Sequence[Any]) -> re.Pattern[str] | None:
+    return next((half for cell in cells[:20] for half in (_DATE, _CLOCK) if half.fullmatch(f"{cell}"[:99])), None)
+
+
+@lru_cache(maxsize=1000)
+def _read_date(text: str) -> dict[str, datetime]:
+    words = " ".join(a or b for a, b in re.findall(r"(\d+)|([^\W\d_]{1,3})[^\W\d_]*", _FILLER.sub(" ", text.lower())))
+    readings = {}
+    for pattern, order in _DATES.items():
+        with suppress(ValueError):
+            readings[order] = datetime.strptime(words, pattern)
+    return readings
+
+
+def _find_zone(name: str) -> tzinfo:
     try:
-        return ZoneInfo("UTC" if name.upper() == "UTC" else name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise Invalid(
-            f"{quoted(name)} is not a time zone.", "Name one like --tz Europe/Berlin, UTC or +05:30."
-        ) from None
+        if offset := re.fullmatch(r"([-+])(\d\d??)(?::?([0-5]\d))?", name):
+            return timezone(int(offset[1] + "1") * timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)))
+        return UTC if name.upper() in ("UTC", "Z") else ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise Invalid(f"{quoted(name)} is not a time zone.", "Name one like --tz Europe/Oslo or +05:30.") from None
 
 
-def _checked_format(time_format: str) -> str:
+def _checked_pattern(given: str) -> str:
     """strptime invents what a pattern lacks and ignores %Z, so the pattern must carry a sample whole."""
+    pattern = re.sub(r"%[-_:\d]?(.)", lambda code: _SHORTHANDS.get(code[1], f"%{code[1]}"), given)
     sample = datetime(2024, 11, 23, 15, tzinfo=UTC)
-    with suppress(ValueError, re.error):
-        back = datetime.strptime(sample.strftime(time_format), time_format)
-        if back.date() == sample.date() and back.hour in (0, sample.hour) and "%Z" not in time_format:
-            return time_format
-    raise Invalid(
-        f"--time-format {quoted(time_format)} does not fix a time. "
-        "It needs strptime's year, month and day, %p with %I, and %z or --tz in place of %Z.",
-        _FORMAT_HINT,
-    )
+    try:
+        back = datetime.strptime(sample.strftime(pattern), pattern)
+        needs = [f"the {part}" for part in ("year", "month", "day") if getattr(back, part) != getattr(sample, part)]
+        needs += ["%p with %I"] * (back.hour not in (0, 15)) + ["%z or --tz in place of %Z"] * ("%Z" in pattern)
+    except (ValueError, re.error) as error:
+        needs = [f"only strptime's codes, each once ({error})"]
+    if needs:
+        raise Invalid(f"--time-format {quoted(given)} needs {' and '.join(needs)}.", _HINT)
+    return pattern

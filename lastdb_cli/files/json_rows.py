@@ -2,106 +2,95 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TextIO
 
 import msgspec
 
-from lastdb_cli.files.lines import NOT_TEXT, RECORD_CHARS, TOO_LONG, BadLine, Lines, Row, Rows
-from node.errors import Invalid, TooLarge
-from node.values.text import UNDECODABLE
+from lastdb_cli.files.batches import BLOCK_CHARS, RECORD_CHARS, Batch, Blocks, Noted, Row, blocks, find_fault, runs_on
+from lastdb_cli.files.columns import Columns
+from node.errors import Invalid
 
-_ARRAY = r'\[\s*[\[\]{"0-9]'
-_OBJECT_OF_MANY_LINES = r'\{([^\r\n]*[,{\[])?[ \t]*[\r\n]+[ \t"]'
-_DOCUMENT = re.compile(rf"\s*({_ARRAY}|{_OBJECT_OF_MANY_LINES})")
-# A few lines are tried, so that a bad first line is only a bad line.
-_JSON_LINES = re.compile(r'\s*+(\{|([^\r\n]*+[\r\n]++){1,4}\{\s*"\w[^"]*"\s*:)')
-_BETWEEN_VALUES = re.compile(r"[\s,]*")
-_BLOCK_CHARS = 1024 * 1024
-_TOO_DEEP = "It is nested too deeply."
-
-_decode = msgspec.json.Decoder().decode
-
-
-def is_document(head: str) -> bool:
-    return _DOCUMENT.match(head) is not None
-
-
-def is_json_lines(head: str) -> bool:
-    return _JSON_LINES.match(head) is not None
-
-
-def count_rows(head: str) -> int:
-    """Roughly: the objects that are inside no other."""
-    rows = depth = 0
-    for brace in re.findall("[{}]", head):
-        rows += depth == 0
-        depth = depth + 1 if brace == "{" else max(depth - 1, 0)
-    return rows
+# An array, or an object of many lines.
+_DOCUMENT = re.compile(r'\s*(\[\s*[\[\]{"]|\{([^\r\n]*[,{\[])?[ \t]*[\r\n]+[ \t"])')
+# For JSON Lines a few lines are tried, so that a bad first line is only a bad line.
+JSON_START = re.compile(_DOCUMENT.pattern + r'|[\s\0]*+(\{|([^\r\n]*+[\r\n]++){1,4}\{\s*"[\w@][^"]*"\s*:)')
+_BETWEEN_VALUES = re.compile(r"[\s,]*+(?P<bracket>[\[\]]?)")
+_decode_row = msgspec.json.Decoder(dict).decode
+_decode_loosely = json.JSONDecoder(strict=False, parse_constant=lambda name: None if name == "NaN" else 1e999).decode
 
 
 def parse_json(text: str) -> Any:
     """Raises ValueError with a sentence for the user."""
     try:
-        return _decode(text)
-    except msgspec.DecodeError as error:
-        raise ValueError(f"It is not valid JSON: {str(error).removeprefix('JSON is malformed: ')}.") from None
-    except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error).split(": ", 1)[-1]
+        raise ValueError(f"It is not valid JSON: {cause}.") from None
 
 
-def _parse_row(line: int, text: str) -> Row | BadLine:
+def parse_row(text: str) -> Row:
+    if fault := find_fault(text):
+        raise ValueError(fault)
+    if type(row := parse_json(text)) is not dict:
+        raise ValueError('It is not a JSON object, like {"id": "a"}.')
+    return row
+
+
+def _parse_loosely(text: str) -> Row | Noted:
+    """Also takes the NaN that Python writes, and the bare colour codes that loggers leave in strings."""
     try:
-        row = parse_json(text)
-    except ValueError as error:
-        return BadLine(line, str(error))
-    return row if type(row) is dict else BadLine(line, 'It is not a JSON object, like {"id": "a"}.')
+        return parse_row(text)
+    except ValueError:
+        with suppress(ValueError, RecursionError):
+            row = parse_row(json.dumps(_decode_loosely(text), ensure_ascii=False))
+            return Noted(row, "NaN was read as null") if "NaN" in text else row
+        raise
 
 
-def line_rows(lines: Lines) -> Rows:
-    for number, line in enumerate(lines, 1):
-        lines.record_chars = 0
-        if lines.fault and (fault := lines.take_fault()):
-            yield number, BadLine(number, fault)
-        elif not line.isspace():
-            yield number, _parse_row(number, line)
+def read_batches(text: TextIO, head: str, name: str, columns: Columns) -> Iterator[Batch]:
+    is_checked = False
+    for lines, texts in _document_blocks(text, name) if _DOCUMENT.match(head) else blocks(text, name):
+        try:
+            batch = Batch(lines, {}, list(map(_decode_row, texts)))
+        except (ValueError, RecursionError):
+            filled = {line: record for line, record in zip(lines, texts, strict=True) if record.strip()}
+            batch = Batch(list(filled), {}).parse_rows(_parse_loosely, filled.values())
+        columns.match_rows(batch.mixed)
+        if not is_checked and (names := sorted(set[str]().union(*batch.mixed))):  # They stand for a header.
+            columns.check_keys(names, name, "A key field may be a nested one, like tags.host.")
+            is_checked = True
+        yield batch
 
 
-def document_rows(text: TextIO, name: str) -> Rows:
-    """The objects in an array, or one after another. Only one block of the file is in memory."""
-    # Only the standard decoder says where a value ends, but it also lets NaN and broken escapes through.
-    find_end = json.JSONDecoder(parse_int=str).raw_decode
-    block, start, line, in_array = "", 0, 1, False
-    while True:
-        gap = _BETWEEN_VALUES.match(block, start)
-        assert gap is not None
-        line, start = line + gap[0].count("\n"), gap.end()
-        if block.startswith("]" if in_array else "[", start):
+def _document_blocks(text: TextIO, name: str) -> Blocks:
+    """The objects in an array, or one after another."""
+    # Of the decoders, only the standard one says where a value ends, which gives each row its line and its bound.
+    find_end = json.JSONDecoder(parse_int=str, strict=False).raw_decode
+    block, start, line, in_array, lines, texts = "", 0, 1, False, list[int](), list[str]()
+    while gap := _BETWEEN_VALUES.match(block, start):
+        line, start = line + gap[0].count("\n"), gap.start("bracket")
+        if gap["bracket"] == ("]" if in_array else "["):
             start, in_array = start + 1, not in_array
             continue
         try:
             end = find_end(block, start)[1]
         except RecursionError:
-            raise Invalid(f"{name}, line {line}: {_TOO_DEEP}", "Remove that row.") from None
+            raise Invalid(f"{name}, line {line}: It is nested too deeply.", "Remove that row.") from None
         except json.JSONDecodeError as error:
+            yield lines, texts
             # The value may only be cut by the end of the block, so it is at fault once more text is no help.
-            if len(block) - start < RECORD_CHARS and (more := text.read(_BLOCK_CHARS)):
-                block, start = block[start:] + more, 0
+            if (size := len(block) - start) < RECORD_CHARS and (more := text.read(max(BLOCK_CHARS, size))):
+                block, start, lines, texts = block[start:] + more, 0, [], []
                 continue
-            if start == len(block) and not in_array:
+            if not size and not in_array:
                 return
-            raise _malformed(name, line, start, error) from None
-        value, start = block[start:end], end
-        if UNDECODABLE in value:
-            yield line, BadLine(line, NOT_TEXT)
-        else:
-            yield line, _parse_row(line, value)
-        line += value.count("\n")
-
-
-def _malformed(name: str, line: int, start: int, error: json.JSONDecodeError) -> Invalid | TooLarge:
-    runs_on = error.msg.startswith("Unterminated") or error.pos - start >= RECORD_CHARS // 2
-    if runs_on and len(error.doc) - start >= RECORD_CHARS:
-        return TooLarge(f"{name}, line {line}: {TOO_LONG}", "Give an array of rows, or one row a line.")
-    line += error.doc.count("\n", start, error.pos)
-    cause = "the file ends too soon" if error.pos == len(error.doc) else error.msg
-    return Invalid(f"{name}, line {line}: It is not valid JSON ({cause}).", "Mend it there, and run it again.")
+            if size >= RECORD_CHARS and (error.msg.startswith("Unterminated") or error.pos - start > size // 2):
+                raise runs_on(name, line) from None
+            line += block.count("\n", start, error.pos)
+            cause = "the file ends too soon" if error.pos == len(block) else error.msg
+            raise Invalid(f"{name}, line {line}: It is not valid JSON ({cause}).", "Mend it there.") from None
+        lines.append(line)
+        texts.append(block[start:end])
+        line, start = line + texts[-1].count("\n"), end

@@ -1,5 +1,6 @@
 """Schedules: an interval, a name such as @daily, or a cron line. Cron times are UTC."""
 
+import re
 from functools import lru_cache
 
 from node.errors import Invalid, quoted
@@ -16,6 +17,8 @@ _NAMED = {
     "@annually": "0 0 1 1 *",
 }
 _ANY_INSTANT_US = 1_700_000_000 * SECOND_US
+# Sunday is both day 0 and day 7. cronsim knows its name only as 0, which cannot end a range such as MON-SUN.
+_RANGE_TO_SUNDAY = re.compile(r"\b(MON|TUE|WED|THU|FRI|SAT|[1-7])-SUN\b", re.IGNORECASE)
 
 
 @lru_cache(maxsize=1024)
@@ -26,7 +29,7 @@ def next_run_us(schedule: str, after_us: int) -> int:
     from cronsim import CronSim, CronSimError
 
     try:
-        return to_us(next(CronSim(line, to_datetime(after_us))))
+        return to_us(next(CronSim(_RANGE_TO_SUNDAY.sub(r"\1-7", line), to_datetime(after_us))))
     except (CronSimError, StopIteration, ValueError) as error:
         raise Invalid(
             f"The schedule {quoted(schedule)} is not a cron line that ever runs ({str(error) or 'no such date'}).",

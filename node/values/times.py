@@ -9,6 +9,8 @@ from node.errors import Invalid, quoted
 EARLIEST_SECS = 631_152_000  # 1990-01-01
 LATEST_SECS = 7_289_654_399  # the last second of 2200
 SECOND_NS = 1_000_000_000
+# In a policy's field, these mean that the row has no such time.
+NO_TIME = (None, "", 0, "0", "0.0")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH = datetime(1970, 1, 1)

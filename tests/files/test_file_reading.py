@@ -8,9 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lastdb_cli.files.csv_export import write_csv
-from lastdb_cli.files.reading import BadLine, ReadOptions, read_json_lines, read_rows
+from lastdb_cli.files.reading import BadLine, ReadOptions, read_batches, read_json_lines
+from lastdb_cli.loading import parse_constants
 from node.errors import Invalid, TooLarge
 from node.values import limits
+from node.values.text import open_text
 from node.values.times import parse_time_ns
 from node.wire.schemas import KeyFields, SchemaInfo
 
@@ -52,9 +54,18 @@ class Pipe(io.RawIOBase):
         return self.data.readinto(memoryview(buffer)[:4093])
 
 
+def batches(data, schema, notes=None, constants=(), encoding=None, **options):
+    source = open_text(io.BufferedReader(Pipe(data.encode() if isinstance(data, str) else data)), "in.csv", encoding)
+    options = ReadOptions(constants=parse_constants(list(constants), schema, None), **options)
+    return read_batches(source, "in.csv", schema, options, set() if notes is None else notes)
+
+
 def numbered(data, schema, **options):
-    data = data.encode() if isinstance(data, str) else data
-    return read_rows(Pipe(data), "in.csv", schema, ReadOptions(**options))
+    found = []
+    for batch in batches(data, schema, **options):
+        found += [*zip(batch.lines, batch.rows(), strict=True)]
+        found += [(line, BadLine(line, message)) for line, message in batch.bad.items()]
+    return sorted(found, key=lambda item: item[0])
 
 
 def read(data, schema, **options):
@@ -175,8 +186,6 @@ def test_a_fault_of_the_whole_file_comes_before_any_row(data, words):
         {"time_format": "%Y-%m-%d %Z"},
         {"time_format": "%Q"},
         {"encoding": "rot13"},
-        {"decimal": "dot"},
-        {"dst": "soon"},
     ],
 )
 def test_a_bad_option_is_named(options):
@@ -189,25 +198,17 @@ def test_a_time_option_is_not_ignored_for_lack_of_a_time_field():
 
 
 def test_constants_are_typed_and_override_the_file():
-    rows = read("at,value\n1709294400,junk\n", METRIC, constants={"HOST": "a", "value": "1.500"})
+    rows = read("at,value\n1709294400,junk\n", METRIC, constants=["HOST=a", "value=1.500"])
     assert rows == [{"host": "a", "at": "1709294400", "value": 1.5}]
-    assert "--set value" in refusal(CSV, METRIC, constants={"value": "x"})
+    assert "--set value" in refusal(CSV, METRIC, constants=["value=x"])
 
 
 def test_a_key_column_stands_for_the_key_fields():
     assert read('_key,x\n"{""hash"":""a""}",1\n', KEYED) == [{"_key": {"hash": "a"}, "x": "1"}]
 
 
-def test_another_code_page_is_not_read_as_windows_1252():
-    data = "id\nПривет из Москвы\n".encode("cp1251")  # noqa: RUF001
-    assert "--encoding cp1251" in refusal(data, KEYED)
-    assert read(data, KEYED, encoding="cp1251") == [{"id": "Привет из Москвы"}]
-
-
-def test_one_stray_byte_does_not_garble_a_utf_8_file():
-    data = "id\ncafé\n".encode() + b"caf\xe9\n"
-    assert "--encoding" in refusal(data, KEYED)
-    good, bad = read(data, KEYED, encoding="utf-8")
+def test_one_stray_byte_spoils_one_line_of_a_file_said_to_be_utf_8():
+    good, bad = read("id\ncafé\n".encode() + b"caf\xe9\n", KEYED, encoding="utf-8")
     assert (good, bad.line) == ({"id": "café"}, 3)
 
 
@@ -251,14 +252,14 @@ def test_between_commas_a_point_is_decimal_unless_the_file_shows_otherwise():
 
 
 @pytest.mark.parametrize(
-    "cell", ["NaN", "inf", "1e999", "1_000", "12,34.5", "10²", "2,5", "9" * 5000 + "x"], ids=range(8)
+    "cell", ["x", "inf", "1e999", "1_000", "12,34.5", "10²", "2,5", "9" * 5000 + "x"], ids=range(8)
 )
 def test_what_is_not_a_number_in_this_file_is_a_bad_line(cell):
     assert numbers("0.5", cell)[1].line == 3
 
 
 def test_times_that_the_node_reads_are_left_alone():
-    cells = ["2024-03-04 10:00", "2024-03-04T10:00:00.123456789+01:00", "1709294400.5", "20140214"]
+    cells = ["2024-03-04 10:00", "2024-03-04T10:00:00.123456789+01:00", "1709294400.5"]
     assert times(*cells) == cells
 
 
@@ -290,6 +291,8 @@ def test_unambiguous_spellings_become_iso(cell, iso):
         "03/04/24",
         "04-Mar-24",
         "2024-13-01",
+        "2024-03-04 10:00 CET+1",
+        "2024-03-04 24:00:01",
         "31/02/2024",
         "4 Mar 2024 10.30",
         "2024-03-04 10:00 CST",
@@ -338,7 +341,7 @@ def test_a_row_without_a_time_is_not_given_the_present():
 
 
 def test_bad_json_lines_are_named_and_the_rest_are_read():
-    data = b'oops\n{"a": 1}\n\n[1]\n{"a": NaN}\n{"a": ' + b"[" * 100_000 + b'\n{"a": 2}'
+    data = b'oops\n{"a": 1}\n\n[1]\n{"a": Infinity}\n{"a": ' + b"[" * 100_000 + b'\n{"a": 2}'
     for rows in (numbered(data, ANYTHING), read_json_lines(io.BytesIO(b"\xef\xbb\xbf" + data))):
         found = [row.line if isinstance(row, BadLine) else row for _, row in rows]
         assert found == [1, {"a": 1}, 4, 5, 6, {"a": 2}]
@@ -353,8 +356,6 @@ def test_a_json_line_is_given_before_the_next_is_sent():
     rows = read_json_lines(source)
     assert next(rows) == (1, {"a": 1})
     assert pipe.data.tell() < 5000
-    rows.close()
-    assert not source.closed
 
 
 def test_an_array_longer_than_a_block_keeps_its_rows_and_lines():

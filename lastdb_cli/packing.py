@@ -1,0 +1,87 @@
+"""A file's batches, gathered into requests of a good size. Rows that share their fields travel as columns."""
+
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import iconcat, itemgetter
+from typing import Any
+
+import msgspec
+
+from lastdb_cli.files.batches import Batch
+
+# The node packs a series best when each request brings many rows of each partition. Memory sets the bound.
+_REQUEST_WEIGHT = 12 * 1024 * 1024
+# What a value weighs besides its text, as an object in memory.
+_VALUE_WEIGHT = 16
+
+_encode = msgspec.json.Encoder().encode
+
+
+def requests(batches: Iterable[Batch], most_rows: int) -> Iterator[Batch]:
+    """The same rows, faults and remarks, in the same order."""
+    gathered, names, weight, count = list[Batch](), list[str](), 0, 0
+    for batch, more in (part for whole in batches for part in _weighed(_as_columns(whole), most_rows)):
+        differs = batch.lines and list(batch.columns) != names
+        if differs or weight + more > _REQUEST_WEIGHT or count + len(batch.lines) > most_rows:
+            yield _joined(gathered)
+            gathered, names, weight, count = [], list(batch.columns), 0, 0
+        gathered.append(batch)
+        weight, count = weight + more, count + len(batch.lines) + len(batch.bad)
+    yield _joined(gathered)
+
+
+def encoded(batch: Batch) -> tuple[Any, Any]:
+    """Its `mixed` and its `columns` as JSON, which spares the client a search of every value for NaN."""
+    return msgspec.Raw(_encode(batch.mixed)), msgspec.Raw(_encode(batch.columns))
+
+
+def halves(batch: Batch) -> list[Batch]:
+    """The first half takes the faults and remarks."""
+    middle = len(batch.lines) // 2
+    first, second = (
+        Batch(batch.lines[cut], {name: values[cut] for name, values in batch.columns.items()}, batch.mixed[cut])
+        for cut in (slice(middle), slice(middle, None))
+    )
+    first.bad, first.remarks = batch.bad, batch.remarks
+    return [first, second]
+
+
+def _as_columns(batch: Batch) -> Batch:
+    # A few rows with many fields are quicker as they are.
+    if batch.mixed and 0 < len(batch.mixed[0]) < len(batch.mixed) and len(set(map(tuple, batch.mixed))) == 1:
+        batch.columns = {name: list(map(itemgetter(name), batch.mixed)) for name in batch.mixed[0]}
+        batch.mixed = []
+    return batch
+
+
+def _weighed(batch: Batch, most_rows: int) -> Iterator[tuple[Batch, int]]:
+    """The batch in parts that each fit a request. A row that JSON cannot carry becomes a fault."""
+    try:
+        data = _encode(batch.mixed or batch.columns)
+    except (UnicodeError, RecursionError) as error:
+        if len(batch.lines) == 1:
+            yield Batch([], {}, [], batch.bad | {batch.lines[0]: f"It cannot be stored as JSON: {error}."}), 0
+            return
+    else:
+        weight = len(data) + _VALUE_WEIGHT * sum(map(data.count, b",[{"))
+        if len(batch.lines) <= (most_rows if weight <= _REQUEST_WEIGHT else 1):
+            yield batch, weight
+            return
+    for half in halves(batch):
+        yield from _weighed(half, most_rows)
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    filled = [batch for batch in batches if batch.lines]
+    names = filled[0].columns if filled else ()
+    return Batch(
+        _chained(batch.lines for batch in filled),
+        {name: _chained(batch.columns[name] for batch in filled) for name in names},
+        _chained(batch.mixed for batch in filled),
+        {line: fault for batch in batches for line, fault in batch.bad.items()},
+        {remark for batch in batches for remark in batch.remarks},
+    )
+
+
+def _chained(parts: Iterable[Iterable[Any]]) -> list[Any]:
+    return reduce(iconcat, parts, [])
