@@ -9,6 +9,7 @@ import msgspec
 
 from node.errors import Invalid, close_names, quoted
 from node.values import limits
+from node.values.addresses import absolute_address, check_address
 from node.values.policy import BatchSize
 from node.values.schedule import check_schedule
 from node.wire.base import Positive, Strict
@@ -16,11 +17,30 @@ from node.wire.base import Positive, Strict
 S = TypeVar("S", bound=Strict)
 
 
+class BackupSettings(Strict):
+    destination: str
+    schedule: str = "@daily"
+    keep: Positive | None = None
+    recipient: str | None = None
+
+    def normalise(self) -> None:
+        """Refuses a bad value."""
+        if self.destination.startswith(("/", "~", "s3://")):
+            self.destination = absolute_address(self.destination)
+        check_address(self.destination)
+        check_schedule(self.schedule)
+        if self.recipient is not None:
+            from node.system.encryption import public_key
+
+            self.recipient = public_key(self.recipient)
+
+
 class Config(Strict):
     schedule: str | None = None
     delete_rate: Positive | None = None
     batch_size: BatchSize = limits.ERASE_BATCH_KEYS
     metrics_listen: str | None = None
+    backup: BackupSettings | None = None
 
     def metrics_address(self) -> tuple[str, int] | None:
         if self.metrics_listen is None:
@@ -57,11 +77,16 @@ def load(path: Path) -> Config:
         return Config()
     from node.values.text import read_toml
 
-    config = from_table(read_toml(path), Config, str(path))
+    table = read_toml(path)
+    if isinstance(table.get("backup"), dict):
+        check_keys(table["backup"], BackupSettings.__struct_fields__, f"[backup] in {path}")
+    config = from_table(table, Config, str(path))
     try:
         config.metrics_address()
         if config.schedule is not None:
             check_schedule(config.schedule)
+        if config.backup:
+            config.backup.normalise()
     except Invalid as error:
         raise Invalid(f"{path}: {error.message}", error.hint) from None
     return config

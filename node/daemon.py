@@ -31,9 +31,7 @@ def run(home: Home) -> NoReturn:
     """Serve until SIGTERM or SIGINT, then end the process."""
     tick_secs = environment.tick_secs()
     environment.sweep_enabled()
-    # Each backup brings its caller's credentials, which must not mix with those of the shell that started this.
-    for name in environment.aws_variables():
-        del os.environ[name]
+    environment.hide_s3_variables()
     with contextlib.closing(Connection(home)) as probe:
         lock = home.wait_for_lock(probe.open)
     if lock is None:

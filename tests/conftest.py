@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import s3
 from harness import FakeClock, LocalNode, RealHome
 
 
@@ -8,7 +9,7 @@ from harness import FakeClock, LocalNode, RealHome
 def isolated_environment(monkeypatch, tmp_path):
     """No test may reach the default home, or the settings and credentials of whoever runs it."""
     for name in list(os.environ):
-        if name.startswith(("LASTDB_", "AWS_")) and name != "LASTDB_SOAK":
+        if (name.startswith(("LASTDB_", "AWS_")) or name.lower().endswith("_proxy")) and name != "LASTDB_SOAK":
             monkeypatch.delenv(name)
     monkeypatch.setenv("LASTDB_HOME", str(tmp_path / "unused-home"))
 
@@ -43,3 +44,20 @@ def real(tmp_path):
 @pytest.fixture
 def daemon(real):
     return real.start()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "destination"
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    with s3.moto_bucket(monkeypatch) as address:
+        yield address
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def place(request):
+    """Each kind of destination for backups and archives."""
+    return request.getfixturevalue(request.param)

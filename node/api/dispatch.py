@@ -9,6 +9,7 @@ import msgspec
 
 from node.api import (
     audit,
+    backups,
     emptying,
     importing,
     maintenance,
@@ -59,10 +60,10 @@ HANDLERS: dict[AnyRoute, Callable[[Any, Any], Any]] = {
     routes.PIN: pinning.pin,
     routes.EXPLAIN: pinning.explain_row,
     routes.SWEEP: sweeping.sweep,
-    routes.BACKUP: maintenance.create_backup,
-    routes.LIST_BACKUPS: maintenance.list_backups,
-    routes.VERIFY_BACKUPS: maintenance.verify_backups,
-    routes.RESTORE: maintenance.restore_backup,
+    routes.BACKUP: backups.create_backup,
+    routes.LIST_BACKUPS: backups.list_backups,
+    routes.VERIFY_BACKUPS: backups.verify_backups,
+    routes.RESTORE: backups.restore_backup,
     routes.COMPACT: maintenance.compact,
     routes.VERIFY: maintenance.verify,
     routes.PUT_CHUNKS: samples.put,

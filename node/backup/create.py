@@ -8,15 +8,13 @@ import msgspec
 
 from node import activity
 from node.backup import manifest as manifests
-from node.backup.destinations import Destination
+from node.backup import verify
 from node.backup.manifest import CHUNKS, CONFIG, MANIFEST, STORE, Checksum, Manifest
+from node.destinations import Destination
 from node.errors import Conflict, NodeError
 from node.runtime import Node
-from node.store import (
-    current_format,
-    open_snapshot,
-)
-from node.system import disk
+from node.store import current_format, open_snapshot
+from node.system import encryption
 from node.values.times import format_second
 from node.wire.status import LastBackup
 
@@ -31,67 +29,96 @@ def _sweep_held_off(node: Node) -> Iterator[None]:
         node.state.backup_running = False
 
 
-def create(node: Node, destination: Destination, address: str, keep: int | None) -> tuple[Manifest, list[str]]:
+def create(node: Node, destination: Destination, keep: int | None, recipient: str | None) -> tuple[Manifest, list[str]]:
     """Returns the new backup and the ids of those removed."""
+    node.home.require_outside_data(destination.address)
     with node.maintenance():
-        scratch, now_us = node.home.scratch, node.guard.now_us()
+        now_us = node.guard.now_us()
         with node.store.reading() as tx:
             previous = tx.setting("last_backup", LastBackup)
         id = manifests.new_id(now_us, node.user_hash, previous.id if previous else None)
+        manifest = Manifest(current_format(), id, format_second(now_us), node.user_hash, 0, {}, recipient)
         try:
             with _sweep_held_off(node):
                 node.store.write(node.save_in)  # which also waits for a slice of the sweep that is under way
-                manifest = _copy(node, destination, id, now_us)
-                path = destination.staging(id, MANIFEST, scratch / MANIFEST)
-                disk.write_private(path, msgspec.json.format(msgspec.json.encode(manifest)))
-                destination.put(id, MANIFEST, path)
+                _copy(node, destination, manifest)
+                destination.put(id, MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))
         except BaseException:
             with suppress(NodeError, OSError):
-                destination.remove(id, MANIFEST)
+                manifests.remove(destination, id)
             raise
-        removed = _thin_out(destination, manifest, keep, scratch) if keep else []
-        last = LastBackup(id, manifest.created_at, address)
+        if keep and (problems := verify.problems(destination, manifest, scratch=node.home.scratch)):
+            manifests.remove(destination, id)
+            raise Conflict(
+                f"The new backup did not read back whole ({problems[0]}). It was discarded, and the older ones kept.",
+                "Check the destination's disk or bucket, then try again.",
+                code="damaged_backup",
+            )
+        last = LastBackup(id, manifest.created_at, destination.address)
         node.store.write(lambda tx: tx.save_setting("last_backup", last))
-        node.log.info("backup %s written to %r; %d removed", id, address, len(removed))
+        removed = _thin_out(destination, manifest, keep) if keep else []
+        node.log.info("backup %s written to %r; %d removed", id, destination.address, len(removed))
         return manifest, removed
 
 
-def _copy(node: Node, destination: Destination, id: str, now_us: int) -> Manifest:
-    snapshot = destination.staging(id, STORE, node.home.scratch / STORE)
-    with node.store.reading() as tx:
-        live_bytes, _ = tx.page_bytes()
-    with activity.track("Cutting a snapshot", live_bytes) as progress:
-        node.store.snapshot(snapshot, lambda size: setattr(progress, "done", size))
+def _copy(node: Node, destination: Destination, manifest: Manifest) -> None:
+    """Fills in the manifest's rows and files."""
+    scratch = node.home.scratch
+    # What is to be encrypted never touches the destination before it is.
+    snapshot = scratch / STORE if manifest.recipient else destination.staging(manifest.id, STORE, scratch / STORE)
+    _cut(node, snapshot)
     with open_snapshot(snapshot) as tx:
-        rows = sum(tx.users_rows().values())
+        manifest.rows = sum(tx.users_rows().values())
         chunk_files = tx.attached_chunks()
+        # Once it is encrypted, the node cannot look into it again.
+        if manifest.recipient and (problems := tx.file_problems()):
+            raise Conflict(f"The snapshot is damaged ({problems[0]}).", "lastdb verify", code="damaged_backup")
 
     sources = {STORE: snapshot} | {CHUNKS + file.name: node.home.chunks / file.name for file in chunk_files}
     if node.home.config.exists():
         sources[CONFIG] = node.home.config
     expected = {CHUNKS + file.name: Checksum(file.bytes, file.sha256) for file in chunk_files}
-    files = {}
     with activity.track("Copying files", len(sources)) as progress:
         for name, path in sources.items():
             node.store.require_running()
-            files[name] = Checksum.of(path)
-            if expected.get(name, files[name]) != files[name]:
+            if name in expected and _checksum(path) != expected[name]:
                 raise Conflict(f"{path} is damaged, so no backup was taken.", "lastdb verify", code="damaged_chunk")
-            destination.put(id, name, path)
+            stored_name, stored = manifest.stored_name(name), path
+            if manifest.recipient:
+                stored = destination.staging(manifest.id, stored_name, scratch / "encrypted")
+                _require_room(node, stored, path.stat().st_size)
+                encryption.encrypt(path, stored, manifest.recipient)
+            manifest.files[stored_name] = _checksum(stored)
+            destination.put(manifest.id, stored_name, stored)
             progress.done += 1
-    return Manifest(current_format(), id, format_second(now_us), node.user_hash, rows, files)
+    (scratch / STORE).unlink(missing_ok=True)  # so that reading the backup back needs no more room than taking it
+    (scratch / "encrypted").unlink(missing_ok=True)
 
 
-def _thin_out(destination: Destination, new: Manifest, keep: int, scratch: Path) -> list[str]:
-    if problems := manifests.verify(destination, new, scratch):
-        destination.remove(new.id, MANIFEST)
-        raise Conflict(
-            f"The new backup did not read back whole ({problems[0]}). It was discarded, and the older ones kept.",
-            "Check the destination's disk or bucket, then try again.",
-            code="damaged_backup",
-        )
-    complete, _ = manifests.list_backups(destination, scratch)
-    older = [manifest.id for manifest in complete if manifest.home == new.home and manifest.id < new.id]
-    for id in older[keep - 1 :]:
-        destination.remove(id, MANIFEST)
-    return older[keep - 1 :]
+def _cut(node: Node, snapshot: Path) -> None:
+    with node.store.reading() as tx:
+        live_bytes, _ = tx.page_bytes()
+    _require_room(node, snapshot, live_bytes)
+    with activity.track("Cutting a snapshot", live_bytes) as progress:
+        node.store.snapshot(snapshot, lambda size: setattr(progress, "done", size))
+
+
+def _require_room(node: Node, copy: Path, size: int) -> None:
+    """A backup that runs unattended must not fill the home's disk, and so make writes fail."""
+    if copy.is_relative_to(node.home.scratch):
+        node.store.require_room_for_copy("This backup", size)
+
+
+def _checksum(path: Path) -> Checksum:
+    with path.open("rb") as file:
+        return Checksum.of(file)
+
+
+def _thin_out(destination: Destination, new: Manifest, keep: int) -> list[str]:
+    listing = manifests.list_backups(destination)
+    older = [manifest.id for manifest in listing.complete if manifest.home == new.home and manifest.id < new.id]
+    # An id ends with the start of its home's identity. Another home's backup may still be on its way.
+    cut_short = [id for id in listing.cut_short if id.endswith(f"-{new.home[:8]}") and id < new.id]
+    for id in (removed := older[keep - 1 :] + cut_short):
+        manifests.remove(destination, id)
+    return removed

@@ -1,11 +1,13 @@
 """Restoring a backup into a home that has no schemas of its own."""
 
 from pathlib import Path
+from typing import Any
 
 from node import activity, config
 from node.backup import manifest as manifests
-from node.backup.destinations import Destination
+from node.backup import schedule, verify
 from node.backup.manifest import CHUNKS, CONFIG, STORE, Manifest
+from node.destinations import Destination
 from node.errors import Conflict, NodeError
 from node.runtime import Node
 from node.store import (
@@ -13,35 +15,41 @@ from node.store import (
     current_format,
     open_snapshot,
 )
-from node.system import disk
+from node.system import disk, encryption
 from node.upkeep import chunks
 from node.wire.disk import Restored
 from node.wire.status import LastBackup
 
 
-def restore(node: Node, destination: Destination, address: str, id: str | None) -> Restored:
+def restore(node: Node, destination: Destination, id: str | None, identities: encryption.Identities) -> Restored:
     """Until the last step the home is unchanged."""
     with node.maintenance(), node.control:
         _require_empty(node)
-        scratch = node.home.scratch
-        manifest, *others = manifests.choose(destination, address, id, scratch)
+        scratch, address = node.home.scratch, destination.address
+        manifest, *others = manifests.choose(destination, id)
         if manifest.format > current_format():
             raise Conflict(f"The backup {manifest.id} is from a newer lastdb.", "Upgrade lastdb.", code="newer_format")
+        identity = verify.identity_for(manifest, identities)
         while chunks.collect_step(node):
             pass
         chunk_files = [
             ChunkFile(name.removeprefix(CHUNKS), file.bytes, file.sha256)
-            for name, file in manifest.files.items()
+            for name, file in manifest.contents.items()
             if name.startswith(CHUNKS)
         ]
         with chunks.arriving(node, chunk_files):
-            _download(node, destination, manifest)
+            _download(node, destination, manifest, identity)
             _pause(scratch / STORE, manifest, address, node.guard.now_us())
             with node.sweeper.between_passes():
                 node.store.replace_with(scratch / STORE, lambda: _require_empty(node), node.load)
-        notes = _restore_config(node, scratch / CONFIG) if CONFIG in manifest.files else []
+        notes = _restore_config(node, scratch / CONFIG) if CONFIG in manifest.contents else []
     if any(other.home != manifest.home for other in others):
         notes.append(f"{address} also has backups of other homes. This is the newest, of home {manifest.home[:8]}.")
+    if backups := node.config.backup:
+        notes.append(
+            f"Once resumed, this home takes backups to {backups.destination}. If the original stays in use too, "
+            f"first change [backup] in {node.home.config}."
+        )
     node.log.info("restored backup %s; the node is paused", manifest.id)
     with node.store.reading() as tx:
         schemas = [schema for schema in tx.expiring_schemas() if not schema.info.system]
@@ -60,18 +68,20 @@ def _require_empty(node: Node) -> None:
         )
 
 
-def _download(node: Node, destination: Destination, manifest: Manifest) -> None:
+def _download(node: Node, destination: Destination, manifest: Manifest, identity: Any) -> None:
     home = node.home
     with activity.track("Restoring files", len(manifest.files)) as progress:
-        for name, path, problems in manifests.checked_files(destination, manifest, home.scratch):
+        for name in manifest.contents:
             node.store.require_running()
-            if problems or path is None:
+            try:
+                with verify.checked(destination, manifest, name, identity, home.scratch) as file:
+                    disk.save_private(file, home.data / name if name.startswith(CHUNKS) else home.scratch / name)
+            except verify.Damaged as damage:
                 raise Conflict(
-                    f"The backup {manifest.id} is damaged: {problems[0]}. Nothing was restored.",
+                    f"The backup {manifest.id} is damaged: {damage}. Nothing was restored.",
                     "Choose another with --id; `lastdb backup verify` says which are whole.",
                     code="damaged_backup",
-                )
-            disk.copy_private(path, home.data / name if name.startswith(CHUNKS) else home.scratch / name)
+                ) from None
             progress.done += 1
     if home.chunks.exists():
         disk.sync(home.chunks)
@@ -83,6 +93,7 @@ def _pause(snapshot: Path, manifest: Manifest, address: str, now_us: int) -> Non
         # The time since the backup is not a jump of the clock.
         tx.save_setting("clock", None)
         tx.save_setting("last_backup", LastBackup(manifest.id, manifest.created_at, address))
+        schedule.note_restore(tx)
         tx.record_change(now_us, None, "restore", None, {"backup": manifest.id, "paused": True})
     disk.sync(snapshot)
 

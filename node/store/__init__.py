@@ -5,6 +5,7 @@ from node.store.catalog.chunk_index import ChunkFile
 from node.store.catalog.pins import Pin, PinTarget
 from node.store.catalog.schemas import Schema, SchemaRecord
 from node.store.engine.migrations import current_format
+from node.store.engine.open_files import snapshot_problems
 from node.store.engine.reader import needs_migration
 from node.store.engine.session import Event
 from node.store.engine.space import MARGIN_BYTES

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from node.errors import DiskFull
 from node.store.engine import long_reads, snapshots
 from node.store.engine.reader import ReadEngine
 from node.store.engine.session import Event, disk_full
@@ -14,6 +15,7 @@ from node.store.engine.writer import WriteEngine
 from node.store.expiry import reindex
 from node.store.transactions import Reading, Writing
 from node.system import disk
+from node.values.units import format_size
 
 T = TypeVar("T")
 
@@ -98,6 +100,14 @@ class Store(StoreReader):
     def require_room(self, size: int) -> None:
         if self.free_bytes() < size + MARGIN_BYTES:
             raise disk_full(self._writer.path)
+
+    def require_room_for_copy(self, purpose: str, size: int) -> None:
+        if (free := self.free_bytes()) < size + size // 10 + MARGIN_BYTES:
+            raise DiskFull(
+                f"{purpose} needs room for a copy of {format_size(size)}, and {format_size(free)} is free. "
+                "Nothing was changed.",
+                "Free some space, or shorten a lifetime: the sweep gives space back without a copy.",
+            )
 
     def snapshot(self, target: Path, report: Callable[[int], None]) -> None:
         """A consistent copy with no erased byte in it, on disk when this returns. `report` gets its size so far."""

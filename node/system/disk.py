@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from node.system import ownership
 
@@ -99,6 +100,11 @@ def folder_lock(folder: Path, mode: int, attempts: Iterable[None] = ()) -> Itera
 
 
 def copy_private(source: Path, target: Path) -> None:
-    with source.open("rb") as original, open(target, "wb", opener=private_opener) as copy:
-        shutil.copyfileobj(original, copy, 1024 * 1024)
+    with source.open("rb") as original:
+        save_private(original, target)
+
+
+def save_private(source: IO[bytes], target: Path) -> None:
+    with open(target, "wb", opener=private_opener) as copy:
+        shutil.copyfileobj(source, copy, 1024 * 1024)
     sync(target)

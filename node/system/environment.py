@@ -2,11 +2,15 @@
 
 import math
 import os
+import re
 
 from node.errors import Invalid, quoted
 
 KILL_SWITCH = "LASTDB_TTL_SWEEP"
 TICK = "LASTDB_SELF_CHECK_SECS"
+
+_S3_VARIABLE = re.compile(r"AWS_\w+|(?i:(https?|all|no)_proxy)")
+_hidden: dict[str, str] = {}
 
 
 def sweep_enabled() -> bool:
@@ -32,5 +36,16 @@ def tick_secs() -> float:
     return seconds
 
 
-def aws_variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+def s3_variables() -> dict[str, str]:
+    """This process's settings for S3, whether or not they have been hidden."""
+    found = {name: value for name, value in os.environ.items() if _S3_VARIABLE.fullmatch(name)}
+    for name in [name for name, value in found.items() if not value.strip()]:
+        del os.environ[name], found[name]  # AWS takes an empty variable as unset, and obstore would not
+    return _hidden | found
+
+
+def hide_s3_variables() -> None:
+    """obstore reads the environment by itself, and would mix the daemon's credentials with those of a caller."""
+    _hidden.update(s3_variables())
+    for name in _hidden:
+        os.environ.pop(name, None)

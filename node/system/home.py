@@ -51,6 +51,11 @@ class Home:
         if {entry.name for entry in self.path.iterdir()} <= {self.data.name, self.config.name}:
             self.path.chmod(0o700)
 
+    def require_outside_data(self, address: str) -> None:
+        """For the destination of backups or of an archive."""
+        if address.startswith("/") and Path(address).resolve().is_relative_to(self.data.resolve()):
+            raise Invalid(f"{address} is inside the home's data folder.", "Choose a folder on another disk.")
+
     def try_lock(self) -> HomeLock | None:
         """Take ownership if it is free."""
         self.create()

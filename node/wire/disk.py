@@ -7,18 +7,26 @@ from node.wire.rows import Rejection, Time
 from node.wire.schemas import SchemaRef
 
 
-class BackupRef(Strict):
-    """`destination` is an absolute folder or s3://bucket/prefix; `aws` holds the caller's AWS_* variables."""
+class BackupPlace(Strict):
+    """`destination` is an absolute folder or s3://bucket/prefix; `aws` holds the caller's variables for S3.
 
-    destination: str
+    With no destination, it is that of config.toml, and the variables are the node's own.
+    """
+
+    destination: str | None = None
     aws: dict[str, str] = {}
+
+
+class BackupRef(BackupPlace):
+    """`identity` is the text of an age key file."""
+
     id: str | None = None
+    identity: str | None = None
 
 
-class CreateBackup(Strict):
-    destination: str
-    aws: dict[str, str] = {}
+class CreateBackup(BackupPlace):
     keep: Positive | None = None
+    recipient: str | None = None
 
 
 class BackupInfo(Struct):
@@ -28,6 +36,7 @@ class BackupInfo(Struct):
     rows: int
     bytes: int
     files: int
+    recipient: str | None
 
 
 class BackupCreated(Reply):
@@ -43,7 +52,22 @@ class Backups(Reply):
 
 
 class BackupsVerified(Reply):
+    """`checksums_only` names the encrypted backups that were not opened, since no identity was given."""
+
     problems: dict[str, list[str]]
+    checksums_only: list[str]
+
+
+class ScheduledBackup(Struct, kw_only=True):
+    """`next_run_secs` is null in a restored home that is not yet resumed. `failures` are since the last success."""
+
+    destination: str
+    schedule: str
+    encrypted: bool
+    next_run_secs: int | None
+    overdue_secs: int
+    failures: int
+    last_error: str | None
 
 
 class Restored(Reply):

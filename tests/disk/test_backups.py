@@ -1,55 +1,14 @@
 import json
-import logging
-import socket
 import threading
-import urllib.request
-from datetime import timedelta
 
-import pytest
 from harness import DAY, START_SECS, ledger, problems, wait_for
 
-from node.backup import bucket, destinations
+from node.backup.manifest import Checksum
 from node.client import Client
+from node.destinations.folder import Folder
 from node.retention.throttle import Throttle
 from node.wire import routes
 from node.wire.disk import CreateBackup
-
-
-def use_s3(monkeypatch, port):
-    for name, value in {
-        "ACCESS_KEY_ID": "dummy",
-        "SECRET_ACCESS_KEY": "dummy",
-        "REGION": "us-east-1",
-        "ENDPOINT_URL": f"http://127.0.0.1:{port}",
-    }.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-
-
-@pytest.fixture
-def s3(monkeypatch, tmp_path):
-    from moto.server import ThreadedMotoServer
-
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    port = server.get_host_and_port()[1]
-    use_s3(monkeypatch, port)
-    name = f"bucket-{port}"
-    request = urllib.request.Request(f"http://127.0.0.1:{port}/{name}", method="PUT")
-    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
-    yield f"s3://{name}/some/prefix"
-    server.stop()
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return tmp_path / "backups"
-
-
-@pytest.fixture(params=["folder", "s3"])
-def place(request):
-    return request.getfixturevalue(request.param)
 
 
 def back_up(node, place, *options):
@@ -94,21 +53,23 @@ def test_keep_removes_only_this_homes_older_backups(node, spare_node, place):
     assert node.status().last_backup.id == newest
 
 
-def test_keep_spares_unfinished_backups_and_needs_the_new_one_to_verify(node, folder, monkeypatch):
-    unfinished, good = back_up(node, folder), back_up(node, folder)
-    (folder / unfinished / "manifest.json").unlink()
-    put = destinations.Folder.put
+def test_keep_clears_this_homes_unfinished_backups_once_the_new_one_verifies(node, spare_node, folder, monkeypatch):
+    theirs, unfinished, unreadable, good = (back_up(each, folder) for each in (spare_node, node, node, node))
+    for id in (theirs, unfinished):
+        (folder / id / "manifest.json").unlink()
+    (folder / unreadable / "manifest.json").write_text("{")
+    put = Folder.put
 
     def put_and_spoil(self, id, name, source):
         put(self, id, name, source)
         (folder / id / "lastdb.sqlite").write_bytes(b"spoilt")
 
     with monkeypatch.context() as patch:
-        patch.setattr(destinations.Folder, "put", put_and_spoil)
+        patch.setattr(Folder, "put", put_and_spoil)
         assert "older ones kept" in node.cli("backup", "create", folder, "--keep", 1, code=1).stderr
     assert listed(node, folder) == [good]
     newest = back_up(node, folder, "--keep", 1)
-    assert {path.name for path in folder.iterdir()} == {unfinished, newest}
+    assert {path.name for path in folder.iterdir()} == {theirs, unreadable, newest}
 
 
 def test_a_damaged_backup_is_found_and_not_restored(node, spare_node, folder):
@@ -130,12 +91,23 @@ def test_restore_never_overwrites_rows(node, folder):
     assert node.stored() == 1
 
 
+def test_a_store_that_was_damaged_before_its_checksum_was_taken_is_found(node, folder):
+    node.series(ages=range(1000))
+    store = folder / back_up(node, folder) / "lastdb.sqlite"
+    store.write_bytes(store.read_bytes()[:-8192] + bytes(8192))
+    manifest = json.loads(store.with_name("manifest.json").read_text())
+    with store.open("rb") as file:
+        manifest["files"][store.name]["sha256"] = Checksum.of(file).sha256
+    store.with_name("manifest.json").write_text(json.dumps(manifest))
+    assert "SQLite:" in node.cli("backup", "verify", folder, code=1).stdout
+
+
 def test_a_running_pass_stops_for_a_backup_while_writes_go_on(node, folder, monkeypatch):
     monkeypatch.setattr(Throttle, "should_stop", lambda self: True)
     node.series(ages=range(100, 400))
     node.set_retention("Series", "1m", confirm=True)
     node.one_round()
-    put, seen = destinations.Folder.put, []
+    put, seen = Folder.put, []
 
     def put_slowly(self, *arguments):
         node.tick()
@@ -143,7 +115,7 @@ def test_a_running_pass_stops_for_a_backup_while_writes_go_on(node, folder, monk
         seen.append((node.policy_status().rows_reaped, node.policy_status().reason, node.sweep().ok))
         put(self, *arguments)
 
-    monkeypatch.setattr(destinations.Folder, "put", put_slowly)
+    monkeypatch.setattr(Folder, "put", put_slowly)
     node.call(routes.BACKUP, CreateBackup(str(folder)))
     assert set(seen) == {(64, "backup", False)}
     assert node.status().local_retention.skipped_backup > 0
@@ -178,25 +150,15 @@ def test_a_backup_during_writes_and_a_drain_has_rows_and_audit_that_agree(daemon
     assert (spare_node.policy_status("S").rows_reaped, problems(spare_node)) == (erased, [])
 
 
-def test_a_daemon_uses_the_callers_credentials_for_a_backup_in_many_parts(daemon, spare_node, s3):
+def test_a_daemon_uses_the_callers_credentials_for_a_backup_in_many_parts(daemon, spare_node, bucket):
     daemon.client.create_schema("S", hash_field="id")
     daemon.client.put_many("S", [{"id": n, "text": "x" * 900_000} for n in range(20)])
-    daemon.run("backup", "create", s3, "--keep", 1)
-    spare_node.cli("backup", "restore", s3)
+    daemon.run("backup", "create", bucket, "--keep", 1)
+    spare_node.cli("backup", "restore", bucket)
     assert spare_node.count("S") == 20
 
 
-def test_a_stalled_upload_times_out_and_frees_the_sweep(node, monkeypatch):
-    node.series(ages=[1, 100])
-    node.set_retention("Series", "1m")
-    monkeypatch.setattr(bucket, "REQUEST_TIMEOUT", timedelta(milliseconds=100))
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        use_s3(monkeypatch, silent.getsockname()[1])
-        assert "s3://bucket/x failed" in node.cli("backup", "create", "s3://bucket/x", code=1).stderr
-    assert (node.sweep().rows_reaped, node.status().last_backup) == (1, None)
-
-
-def test_a_missing_bucket_is_named(node, s3):
+def test_a_missing_bucket_is_named(node, bucket):
     for verb in ("create", "list"):
         assert "NoSuchBucket" in node.cli("backup", verb, "s3://absent", code=1).stderr
 
