@@ -41,6 +41,10 @@ def _number(count: float) -> str:
     return f"{count:.3g}T"
 
 
+def _change(size: int) -> str:
+    return f"{'+' * (size >= 0)}{format_size(size)}"
+
+
 def _sparkline(values: Sequence[float], width: int) -> str:
     if len(values) > width:
         values = [values[index * (len(values) - 1) // (width - 1)] for index in range(width)]
@@ -150,13 +154,14 @@ class Dashboard:
         status, disk, trends = self._status, self._status.disk, self._status.trends
         spark_width = 40 if width >= 120 else 20
         growth = "no trend yet"
-        if len(trends.disk_bytes) > 1:
-            change = trends.disk_bytes[-1] - trends.disk_bytes[0]
-            growth = f"{'+' * (change >= 0)}{format_size(change)} in {short_duration(trends.span_secs)}"
+        # The newest sample may be a minute old, or with no daemon far older, so the trend ends with the present size.
+        sizes_over_time = [*trends.disk_bytes, disk.total_bytes]
+        if trends.span_secs:
+            growth = f"{_change(disk.total_bytes - sizes_over_time[0])} in {short_duration(trends.span_secs)}"
         grid = Table.grid(
             Column(style="bold", width=7), Column(justify="right"), Column(style="cyan"), Column(), padding=(0, 2)
         )
-        grid.add_row("Disk", format_size(disk.total_bytes), _sparkline(trends.disk_bytes, spark_width), growth)
+        grid.add_row("Disk", format_size(disk.total_bytes), _sparkline(sizes_over_time, spark_width), growth)
         if trends.rows:
             for name, values, latest in (
                 ("Rows", trends.rows, _number(trends.rows[-1])),

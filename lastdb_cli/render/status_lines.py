@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from lastdb_cli.output import compact_json
 from node.wire.status import PolicyStatus, Status
 
@@ -31,6 +33,10 @@ def lines(status: Status) -> Iterator[str]:
     counters = {name: getattr(retention, name) for name in names}
     yield f"Local retention: {_pairs(enabled=retention.enabled, policies=len(retention.policies), **counters)}"
     yield from (_policy_line(schema, policy) for schema, policy in retention.policies.items())
+    yield f"Disk: {_pairs(total_bytes=status.disk.total_bytes, **structs.asdict(status.disk))}"
+    last = status.last_backup
+    taken = {"last_at": last.at, "last_id": last.id, "destination": last.destination} if last else {"last_at": None}
+    yield f"Backup: {_pairs(running=status.backup_running, **taken)}"
     if retention.proposals:
         from lastdb_cli.render.policies import proposal
 

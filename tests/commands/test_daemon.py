@@ -28,7 +28,7 @@ def test_the_main_job(real, tmp_path):
     real.run("import", "--schema", "S", "--set", "host=a", path)
     real.run("schema-retention", "set", "--schema", "S", "--ttl", "30d", "--yes")
     wait_for(lambda: real.client.status().local_retention.passes)
-    first, second = real.run("status").stdout.splitlines()
+    first, second, *_ = real.run("status").stdout.splitlines()
     assert first.startswith("Local retention: enabled=true policies=1 passes=1 rows_reaped=500 failures=0 settled=")
     assert second.startswith("  S: state=idle ttl_seconds=2592000 rows_reaped=500 batches=8 exclusive_hold_us=")
     assert "swept 'S': rows_reaped=500 batches=8" in real.home.log.read_text()

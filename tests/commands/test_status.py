@@ -1,4 +1,6 @@
 import io
+import random
+import shlex
 import shutil
 import socket
 import subprocess
@@ -12,6 +14,7 @@ from rich.console import Console
 
 from lastdb_cli.render.dashboard import Dashboard
 from node.values import limits
+from node.values.units import format_size
 
 needs_promtool = pytest.mark.skipif(
     not shutil.which("promtool"), reason="promtool is not installed; .ci/run fetches it"
@@ -110,6 +113,29 @@ def test_a_schema_that_has_stopped_growing_is_not_named(node, clock):
     assert node.status().growing == []
     node.series(ages=[1, 2])
     assert [(each.schema, each.rows_gained) for each in node.status().growing] == [("Series", 2)]
+
+
+def test_the_disks_size_and_change_agree_between_samples(node, clock):
+    node.tick()
+    clock.advance(30)
+    node.series(ages=range(20), text=random.Random(0).randbytes(50_000).hex())
+    status = node.status()
+    size, before = status.disk.total_bytes, status.trends.disk_bytes[0]
+    assert size - before > 40_000
+    (line,) = (line for line in screen(node) if line.startswith("Disk"))
+    assert format_size(size) in line
+    assert f"+{format_size(size - before)} in 30s" in line
+
+
+def test_piped_status_has_a_line_for_the_disk_and_one_for_backups(behind, tmp_path):
+    def pairs(name):
+        (line,) = (line for line in behind.cli("status").stdout.splitlines() if line.startswith(f"{name}: "))
+        return dict(pair.split("=") for pair in shlex.split(line)[1:])
+
+    assert int(pairs("Disk")["total_bytes"]) == behind.status().disk.total_bytes
+    assert pairs("Backup")["last_at"] == "null"
+    behind.cli("backup", "create", tmp_path / "my backups")
+    assert pairs("Backup")["destination"] == str(tmp_path / "my backups")
 
 
 def test_health_is_sampled_each_minute_and_expires_under_the_ordinary_sweep(behind, clock):
