@@ -34,7 +34,8 @@ MINUTE, HOUR, DAY, YEAR = 60, 3600, 86_400, 365 * 86_400
 class FakeClock(Clock):
     def __init__(self):
         self._wall_us = START_SECS * 1_000_000
-        self._elapsed_us = 0
+        self._elapsed_us = HOUR * 1_000_000
+        self._boots = 0
 
     @property
     def now(self):
@@ -49,6 +50,15 @@ class FakeClock(Clock):
     def jump(self, seconds=0, us=0):
         """The wall clock is set, and no time passes."""
         self._wall_us += round(seconds * 1_000_000) + us
+
+    def reboot(self, seconds=0, us=0):
+        """The machine comes up again with its wall clock this much later. Stop the node first."""
+        self.jump(seconds, us)
+        self._elapsed_us = 0
+        self._boots += 1
+
+    def boot_id(self):
+        return f"boot {self._boots}"
 
     def wall_us(self):
         return self._wall_us

@@ -32,7 +32,7 @@ def sweep(
     reply = confirming.call(routes.SWEEP, Sweep(schema, accept_clock, dry_run=dry_run), yes=yes)
     output.show(reply, _render)
     if reply.clock_in_doubt:
-        output.note("The clock has jumped, so the earlier time was used. If it is right, add --accept-clock.")
+        output.note("The clock is in doubt, so the earlier time was used. If the clock is right, add --accept-clock.")
     troubles = [
         f"{name} failed: {each.error}" if each.error else f"{name} was skipped, because {each.skipped}."
         for name, each in reply.schemas.items()

@@ -32,8 +32,8 @@ def of_node(status: Status) -> Iterator[str]:
         yield "The node is paused. Try: lastdb schema-retention resume"
     if step := retention.clock_step_secs:
         yield (
-            f"The clock jumped {short_duration(step)} {'ahead' if step > 0 else 'back'}, so cutoffs use the "
-            "earlier time. If the clock is right: lastdb sweep --accept-clock"
+            f"The clock jumped {short_duration(step)} {'ahead' if step > 0 else 'back'}, so reads go by the later "
+            "time, the sweep by the earlier, and caps wait. If the clock is right: lastdb sweep --accept-clock"
         )
     if status.disk.full:
         yield "The disk is full, so writes are refused."

@@ -3,7 +3,6 @@
 from node.api.policies import count_rows
 from node.errors import Conflict
 from node.retention import cadence, confirmation, policy
-from node.retention.clock_guard import ClockReading
 from node.runtime import Node
 from node.store import Reading, Scenario, Schema, Writing
 from node.system.environment import KILL_SWITCH
@@ -41,11 +40,12 @@ def sweep(node: Node, request: wire.Sweep) -> wire.Swept:
 
 def _rehearse(node: Node, tx: Reading, schemas: list[Schema], *, accepting_clock: bool) -> dict[str, wire.SweptSchema]:
     outcomes = {}
-    now_us = node.guard.clock.wall_us() if accepting_clock else node.guard.now_us()
+    clock = node.guard.read().accepted() if accepting_clock else node.guard.read()
     for schema in (tx.reload(each) for each in schemas):
         block = cadence.blocked(node.state, cadence.node_paused(tx), schema)
+        overdue = tx.overdue(schema, clock.sweep_us, past_grace=True)
         outcomes[schema.label] = wire.SweptSchema(
-            tx.overdue(schema, now_us, past_grace=True).rows_taken,
+            overdue.rows_expired if clock.step_us else overdue.rows_taken,
             skipped=block.sentence if block else None,
             error=policy.unreadable(schema).message if schema.policy_error else None,
         )
@@ -55,10 +55,12 @@ def _rehearse(node: Node, tx: Reading, schemas: list[Schema], *, accepting_clock
 def _accept_clock(node: Node, given: wire.Confirmation) -> bool:
     """False when the clock was not in doubt."""
     with node.control:
-        reading, old_us = node.guard.read(), node.guard.now_us()
+        reading = node.guard.read()
+        old_us, new_us = reading.sweep_us, reading.wall_us
+        if reading.is_unset:
+            raise Conflict(f"The clock is not set: it reads {format_time(new_us)}.", "Set it.", code="clock_in_doubt")
         if not reading.step_us:
             return False
-        new_us = reading.trusted_us + reading.step_us
 
         def impacts(tx: Reading) -> dict[str, wire.Impact]:
             schemas = [schema for schema in tx.expiring_schemas() if not schema.info.system]
@@ -74,9 +76,9 @@ def _accept_clock(node: Node, given: wire.Confirmation) -> bool:
         def work(tx: Writing) -> None:
             times = ({"time": format_time(us)} for us in (reading.trusted_us, new_us))
             tx.record_change(new_us, None, "accept-clock", *times)
-            tx.save_setting("clock", ClockReading(new_us))
+            tx.save_setting("clock", reading.accepted())
 
         if not given.dry_run:
             node.store.write(work)
-            node.guard.start_from(None)
+            node.guard.start_from(reading.accepted())
         return True

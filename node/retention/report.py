@@ -24,8 +24,8 @@ class Reporter:
         self._tx = tx
         self._state = state
         self._config = config
-        self._now_us = guard.now_us()
-        self._clock_step_us = guard.read().step_us
+        self._clock = guard.read()
+        self._now_us = self._clock.now_us
         self._paused = cadence.node_paused(tx)
 
     def local_retention(self) -> LocalRetention:
@@ -38,6 +38,7 @@ class Reporter:
             {schema.label: self._status(schema, *totals.get(schema.id, (0, 0))) for schema in group}
             for group in (users, system)
         )
+        wait_us = self._clock.step_us and self._clock.wait_us
         return LocalRetention(
             enabled=state.enabled,
             paused=self._paused,
@@ -47,7 +48,8 @@ class Reporter:
             settled=state.counters.settled,
             in_flight=any(state.schemas[schema.id].running for schema in users),
             skipped_backup=state.counters.skipped_backup,
-            clock_step_secs=round(self._clock_step_us / SECOND_US) or None,
+            clock_step_secs=round(self._clock.jump_us / SECOND_US) or None,
+            clock_wait_secs=-(-wait_us // SECOND_US) if wait_us else None,
             policies=policies,
             system=own,
             proposals={schema.label: schema.proposal for schema in tx.schemas_with_retention() if schema.proposal},
@@ -74,13 +76,15 @@ class Reporter:
         )
 
     def _status(self, schema: Schema, rows_reaped: int, batches: int) -> PolicyStatus:
-        tx, now_us = self._tx, self._now_us
+        tx, now_us = self._tx, self._clock.sweep_us
         progress = self._state.schemas[schema.id]
         counters = progress.counters
         due_us = cadence.due_us(schema, progress, self._config, now_us)
         waiting = tx.backlog(schema, now_us, limits.BACKLOG_ROWS + 1)
         backlog, lag_us = waiting.expired + waiting.over_cap, waiting.lag_us
-        if waiting.over_cap:
+        if self._clock.step_us:
+            backlog = waiting.expired
+        elif waiting.over_cap:
             # When a row went over a cap is not recorded, but it was after the last complete run.
             lag_us = max(lag_us, now_us - (max(counters.last_run_us, schema.policy_set_us or 0) or now_us))
         state, reason = self._judge(schema, due_us, backlog)
@@ -118,12 +122,12 @@ class Reporter:
             return block.state, block.reason
         pace = cadence.pace(schema.policy, self._config)
         # One more second allows for the self-check's tick.
-        quiet_us = self._now_us - max(due_us, progress.last_erase_us) - SECOND_US
+        quiet_us = self._clock.sweep_us - max(due_us, progress.last_erase_us) - SECOND_US
         if backlog and quiet_us > cadence.cadence_us(schema):
             return "stalled", None
         if progress.running:
             return "progressing", "delete rate" if pace.delete_rate else None
-        if self._clock_step_us:
+        if self._clock.step_us:
             return "waiting", "clock"
         return ("waiting", "schedule") if pace.schedule and due_us > self._now_us else ("idle", None)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from node.config import Config
 from node.errors import DiskFull, NodeError, Stopping
 from node.retention import cadence, policy, reindexing, throttle
-from node.retention.clock_guard import ClockGuard
+from node.retention.clock_guard import ClockGuard, ClockReading
 from node.retention.progress import SweepState
 from node.store import (
     SWEEP,
@@ -78,7 +78,7 @@ class Slicer:
         # The policy, the time and the batches are all read inside the transaction that erases.
         with self._store.writing() as tx:
             self._throttle.begin_slice(asked_at, job.erasing_share)
-            schema, now_us = tx.schema_by_id(job.schema.id), self._guard.now_us()
+            schema, clock = tx.schema_by_id(job.schema.id), self._guard.read()
             block = cadence.blocked(self._state, cadence.node_paused(tx), schema)
             if schema is None or block:
                 job.outcome.skipped, job.done = block.sentence if block else None, True
@@ -89,29 +89,32 @@ class Slicer:
                 return 0.0
             if policy.stored_policy(schema) and schedule is not None:
                 check_schedule(schedule)
-            sliced = self._slice(tx, schema, job, config, now_us) if schema.ready else None
+            sliced = self._slice(tx, schema, job, config, clock) if schema.ready else None
         if sliced is None:
-            reindexing.finish(self._store, schema, now_us)
+            reindexing.finish(self._store, schema, clock.sweep_us)
             return 0.0
-        self._record(job, sliced, now_us)
+        self._record(job, sliced, clock.sweep_us)
         return sliced.wait_secs
 
-    def _slice(self, tx: Writing, schema: Schema, job: Job, config: Config, now_us: int) -> _Slice:
+    def _slice(self, tx: Writing, schema: Schema, job: Job, config: Config, clock: ClockReading) -> _Slice:
         state, pace = self._state, cadence.pace(schema.policy, config)
         keys = min(limit for limit in (pace.batch_size, pace.delete_rate, job.keys_on_full_disk) if limit)
         most_rows = keys if job.keys_on_full_disk else float("inf")
         if pace.delete_rate:
             bucket = state.schemas[schema.id].tokens
-            if wait_secs := bucket.refill(pace.delete_rate, keys, self._guard.clock.elapsed_us()):
+            if wait_secs := bucket.refill(pace.delete_rate, keys, clock.elapsed_us):
                 return _Slice(wait_secs=wait_secs)
             most_rows = min(most_rows, bucket.rows)
         rows = batches = 0
-        with closing(tx.due_batches(schema, now_us, keys, job.place)) as chosen:
+        with closing(tx.due_batches(schema, clock.sweep_us, keys, job.place)) as chosen:
             for reason, batch in chosen:
                 if state.backup_running:
                     return _Slice(rows, batches)
+                # Which rows a cap counts depends on the time, so neither time is safe for it while they disagree.
+                if clock.step_us and reason not in ("ttl", "expires"):
+                    break
                 if batch:
-                    rows += tx.erase(schema, batch, SWEEP, reason, now_us)
+                    rows += tx.erase(schema, batch, SWEEP, reason, clock.now_us)
                     batches += 1
                 if rows + keys > most_rows or self._throttle.should_stop():
                     return _Slice(rows, batches)
@@ -141,6 +144,6 @@ class Slicer:
         progress.woken_us = None
         progress.counters.failures += 1
         progress.counters.failures_in_a_row += 1
-        progress.counters.last_failure_us = self._guard.now_us()
+        progress.counters.last_failure_us = self._guard.read().sweep_us
         progress.counters.last_error = job.outcome.error
         self._state.counters.failures += not job.schema.info.system

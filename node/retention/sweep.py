@@ -75,7 +75,7 @@ class Sweeper:
             yield
 
     def _admit_due(self) -> None:
-        state, now_us = self._state, self._guard.now_us()
+        state, now_us = self._state, self._guard.read().sweep_us
         wakings, looked_us = self._looked
         if wakings == state.wakings and 0 <= now_us - looked_us < _LOOK_FOR_DUE_US:
             return

@@ -113,6 +113,7 @@ class Writing(Reading):
     # The audit
     record_change = _method(audit.record_change)
     trim_audit = _method(audit.trim)
+    pull_back_audit = _method(audit.pull_back)
 
     # Chunk files
     add_orphaned_chunks = _method(chunk_index.add_orphaned)

@@ -68,7 +68,10 @@ class Recorder:
         self._last: dict[str, tuple[Fields, int]] = {}
 
     def sample(self) -> None:
-        node, now_us = self._node, self._node.guard.now_us()
+        node, clock = self._node, self._node.guard.read()
+        if clock.jump_us or clock.is_unset:  # a sample with a wrong time would spoil the trends
+            return
+        now_us = clock.now_us
         with node.store.reading() as tx:
             samples = self._schema_samples(tx)
             usage = disk_usage(node, tx)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from time import perf_counter
 
 from node.errors import NodeError, Stopping
+from node.retention.clock_guard import TOLERANCE_US
 from node.runtime import Node
 from node.upkeep import chunks, health
 from node.values.units import MINUTE_US
@@ -45,7 +46,13 @@ class SelfCheck:
         return any(unfinished)
 
     def _trim_audit(self) -> bool:
-        store, now_us = self._node.store, self._node.guard.now_us()
+        store, guard = self._node.store, self._node.guard
+        clock = guard.read()
+        now_us = clock.sweep_us
+        if clock.latest_us - now_us > TOLERANCE_US and not clock.step_us:
+            with store.writing() as tx:
+                tx.pull_back_audit(guard.now_us())
+            guard.forget_latest()
         with store.reading() as tx:
             if not tx.has_aged_audit(now_us):
                 return False

@@ -45,6 +45,7 @@ class LocalRetention(Struct, kw_only=True):
     in_flight: bool
     skipped_backup: int
     clock_step_secs: int | None
+    clock_wait_secs: int | None = None
     policies: dict[str, PolicyStatus]
     system: dict[str, PolicyStatus]
     proposals: dict[str, Settings]

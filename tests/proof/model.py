@@ -196,9 +196,9 @@ class Table:
             cap("max-bytes", self.stamp, lambda _: None, self.size, lambda _: policy.max_bytes)
         return taken
 
-    def erasable(self, now, *, in_turn=True):
+    def erasable(self, now, *, in_turn=True, caps=True):
         """What a sweep takes, with the reason for each."""
-        taken = self.over_cap(now, in_turn=in_turn)
+        taken = self.over_cap(now, in_turn=in_turn) if caps else {}
         for key in self.rows:
             for reason, end in self.ends(key).items():
                 if end + self.grace(key) <= now:
@@ -284,48 +284,3 @@ class Table:
         if not pinned and target not in self.pins and self.pinned(target):
             raise Refused("pinned")
         return self.copy(pins=self.pins | {target} if pinned else self.pins - {target})
-
-
-@dataclass
-class Clocks:
-    """The wall clock, and the time that the node should trust."""
-
-    wall: int
-    trusted: int
-    doubted_since: int = 0
-    last_write: int = 0
-
-    @property
-    def now(self):
-        return min(self.wall, self.trusted)
-
-    def write_times(self, count):
-        first = max(self.wall, self.trusted)
-        if 0 <= self.last_write - first <= 20 * MINUTE:  # they keep their order over a tolerated step back
-            first = self.last_write + 1
-        self.last_write = first + count - 1
-        return range(first, first + count)
-
-    def advance(self, us):
-        self.wall, self.trusted = self.wall + us, self.trusted + us
-        step = abs(self.wall - self.trusted)
-        if step <= 10 * MINUTE or (step < 7 * DAY and self.trusted - self.doubted_since >= HOUR):
-            self.accept()
-
-    def jump(self, us):
-        if abs(us) > 10 * MINUTE or self.wall == self.trusted:
-            self.doubted_since = self.trusted
-        self.wall += us
-        self.advance(0)
-
-    def accept(self):
-        self.trusted = self.wall
-
-    def stay_down(self, us):
-        """A stopped node cannot tell time from a jump, but a restart does not excuse a jump forward."""
-        if self.wall <= self.trusted and -10 * MINUTE <= self.wall + us - self.trusted <= 45 * DAY:
-            self.wall = self.trusted = self.wall + us
-        elif us <= 45 * DAY:
-            self.advance(us)
-        else:
-            self.jump(us)

@@ -19,11 +19,13 @@ layouts = st.lists(one_of(*LAYOUTS, "HashRange", "HashSeries"), min_size=1, max_
 picks = st.integers(0, 59)
 hashes = one_of(*HASHES)
 lifetimes = one_of(10, 1, 60, 3600, 86_400)
-waits = one_of(SECOND, 1, SECOND // 2, 5 * SECOND, 10 * SECOND, MINUTE, HOUR - 1, HOUR, DAY, 200 * DAY)
+waits = one_of(SECOND, 1, SECOND // 2, 5 * SECOND, 10 * SECOND, MINUTE, 10 * MINUTE, HOUR - 1, HOUR, DAY, 200 * DAY)
 steps = st.builds(
     int.__mul__, one_of(5 * SECOND, 10 * MINUTE, 10 * MINUTE + 1, DAY, 7 * DAY, 80 * DAY, 2 * YEAR), one_of(1, -1)
 )
-downtimes = one_of(0, SECOND, MINUTE, 2 * HOUR, 45 * DAY, 45 * DAY + 1)
+downtimes = one_of(0, SECOND, MINUTE, 2 * HOUR, 46 * DAY)
+# How wrong the wall clock is after a reboot. With None it starts in 1970.
+boot_errors = one_of(0, DAY, 0, None, -DAY, 80 * DAY, 6 * YEAR)
 own_lifetimes = one_of(
     None, "last:1", None, "time:5000", "last:2", "last:3", "time:1", "time:90000", "forever", "ephemeral"
 )

@@ -13,7 +13,8 @@ from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
-from model import DAY, LAYOUTS, MINUTE, NO_POLICY, SECOND, WHOLE_SCHEMA, Clocks, Refused, Table, iso, time_in
+from model import DAY, LAYOUTS, MINUTE, NO_POLICY, SECOND, WHOLE_SCHEMA, Refused, Table, iso, time_in
+from model_clocks import Clocks
 
 from node.errors import NodeError
 from node.retention.throttle import Throttle
@@ -69,7 +70,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
         self.node = LocalNode(self.folder / "home", self.clock)
         self.cleanup.callback(lambda: self.node.stop())
 
-        self.time = Clocks(self.clock.wall_us(), self.clock.wall_us())
+        self.time = Clocks(*[self.clock.wall_us()] * 3)
         self.tables = {}
         self.paused = False
         self.reaped = 0
@@ -371,17 +372,27 @@ class NodeAgainstModel(RuleBasedStateMachine):
 
     # Sweeping
 
+    def erasable(self, table, *, in_turn=True):
+        return table.erasable(self.time.for_sweep, in_turn=in_turn, caps=not self.time.step)
+
+    def judge_by_the_true_time(self, table, gone):
+        """Whatever the node made of its clocks, a row that it erased was over a cap or had truly expired."""
+        truly_over = table.erasable(self.time.true + self.time.misled_ahead, caps=False)
+        early = gone - truly_over.keys() - table.over_cap(self.time.now, in_turn=False).keys()
+        assert not early, f"erased too soon by the true time: {early} of {table.name}"
+
     def sweeping(self, act, *, to_the_end):
         # A pass does not go back for rows written behind it, so there any one cap may be the first to apply.
         in_turn = to_the_end or not self.node.runtime.sweeper.in_flight
         act()
         erased = Counter()
         for table in self.tables.values():
-            allowed = table.erasable(self.time.now, in_turn=in_turn)
+            allowed = self.erasable(table, in_turn=in_turn)
             if self.paused or table.paused:
                 self.reached["held back by a pause"] += bool(allowed)
                 allowed = {}
             gone = table.rows.keys() - self.stored(table).keys()
+            self.judge_by_the_true_time(table, gone)
             assert gone <= allowed.keys(), f"erased too soon: {gone - allowed.keys()} of {table.name}"
             left = allowed.keys() - gone
             assert not (to_the_end and left), f"not erased: {left} of {table.name}"
@@ -397,8 +408,9 @@ class NodeAgainstModel(RuleBasedStateMachine):
     def sweep(self, short_slices):
         self.short_slices, replies, joins = short_slices, [], self.node.runtime.sweeper.in_flight
         rehearsed = self.node.call(routes.SWEEP, retention.Sweep(dry_run=True)).rows_reaped
-        same("the dry run", rehearsed, sum(len(table.erasable(self.time.now)) for table in self.tables.values()))
+        expected = sum(len(self.erasable(table)) for table in self.tables.values())
         erased = self.sweeping(lambda: replies.append(self.node.sweep()), to_the_end=True)
+        same("the dry run", rehearsed, expected)
         same("errors of the sweep", [each.error for each in replies[0].schemas.values() if each.error], [])
         if not joins:  # or the reply counts the whole pass
             same("rows_reaped", replies[0].rows_reaped, erased)
@@ -418,8 +430,8 @@ class NodeAgainstModel(RuleBasedStateMachine):
         self.wait(MINUTE)
         self.sweeping(self.node.one_round, to_the_end=True)
         self.node.self_check.upkeep()
-        kept, oldest = self.users_ledger(), self.time.now - limits.AUDIT_DAYS * DAY
-        recent = [[entry for entry in entries if time_in(entry.at) >= oldest] for entries in (kept, self.audited)]
+        kept, oldest = self.users_ledger(), self.time.for_sweep - limits.AUDIT_DAYS * DAY
+        recent = [[each.keys for each in entries if time_in(each.at) >= oldest] for entries in (kept, self.audited)]
         same("the trimmed audit", *recent)
         self.audited = kept
 
@@ -448,14 +460,14 @@ class NodeAgainstModel(RuleBasedStateMachine):
 
     @rule(us=draw.steps, undo=st.booleans())
     def step_the_clock(self, us, undo):
-        us = (undo and self.time.trusted - self.time.wall) or us
-        if abs(self.time.wall + us - FakeClock().wall_us()) < 3000 * DAY:  # times before 1990 are refused
+        us = (undo and self.time.true - self.time.wall) or us
+        if abs(self.time.wall + us - self.time.true) < 3000 * DAY:  # times before 1990 are refused
             self.clock.jump(us=us)
             self.time.jump(us)
         self.reached["clock ahead"] += self.time.wall > self.time.trusted
         self.reached["clock behind"] += self.time.wall < self.time.trusted
 
-    @precondition(lambda self: self.time.wall != self.time.trusted)
+    @precondition(lambda self: self.time.step and not self.time.is_unset)
     @rule()
     def accept_the_clock(self):
         self.time.accept()
@@ -469,9 +481,18 @@ class NodeAgainstModel(RuleBasedStateMachine):
     def restart(self, downtime):
         self.node.stop()
         self.clock.advance(us=downtime)
-        self.time.stay_down(downtime)
+        self.time.advance(downtime)
         self.node.start()
         self.reached["restarts"] += 1
+
+    @rule(downtime=draw.downtimes, error=draw.boot_errors)
+    def reboot(self, downtime, error):
+        wall = MINUTE if error is None else self.time.true + downtime + error
+        self.node.stop()
+        self.clock.reboot(us=wall - self.time.wall)
+        self.time.reboot(downtime, wall)
+        self.node.start()
+        self.reached["a reboot in 1970" if error is None else "reboots"] += 1
 
     @precondition(lambda self: len(self.backups) < 2)
     @rule()
@@ -489,14 +510,14 @@ class NodeAgainstModel(RuleBasedStateMachine):
         tables = [table.copy() for table in self.tables.values()]
         self.backups[destination] = (tables, self.audited, self.reaped, self.time.last_write)
 
-    @precondition(lambda self: self.backups)
+    @precondition(lambda self: self.backups and not self.time.is_unset)
     @rule(which=draw.picks, resume=st.booleans())
     def restore(self, which, resume):
         """Into a new home, where the run goes on."""
         destination = pick(self.backups, which)
         tables, self.audited, self.reaped, last_write = self.backups[destination]
         self.tables, self.paused = {table.name: table.copy() for table in tables}, True
-        self.time = Clocks(self.time.wall, self.time.wall, last_write=last_write)
+        self.time.begin_a_home(last_write)
         self.node.stop()
         self.node = LocalNode(tempfile.mkdtemp(dir=self.folder), self.clock)
         restored = self.node.call(routes.RESTORE, disk.BackupRef(destination))

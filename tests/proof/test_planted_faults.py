@@ -74,6 +74,12 @@ def test_an_ignored_pause_is_caught(monkeypatch, tmp_path):
     assert_caught(tmp_path, "erased too soon")
 
 
-def test_trusting_a_clock_that_jumped_is_caught(monkeypatch, tmp_path):
-    monkeypatch.setattr(clock_guard.ClockGuard, "now_us", lambda guard: guard.clock.wall_us())
-    assert_caught(tmp_path, "visible rows|previewed|erased too soon|the dry run")
+def test_sweeping_by_a_clock_that_jumped_is_caught(monkeypatch, tmp_path):
+    monkeypatch.setattr(clock_guard.ClockReading, "sweep_us", clock_guard.ClockReading.now_us)
+    assert_caught(tmp_path, "erased too soon by the true time")
+
+
+def test_believing_the_clock_straight_after_a_reboot_is_caught(monkeypatch, tmp_path):
+    faulty = property(lambda clock: clock.trusted_us + min(clock.step_us, 0) if clock.jump_us else clock.wall_us)
+    monkeypatch.setattr(clock_guard.ClockReading, "sweep_us", faulty)
+    assert_caught(tmp_path, "erased too soon")

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from harness import DAY, HOUR, START_SECS, YEAR, changes, problems
+from harness import START_SECS, changes, problems
 
 from node.errors import Conflict
 from node.retention import confirmation
@@ -90,75 +90,6 @@ def test_explain_says_when_a_row_goes_or_why_it_stays(node):
     assert "does not cover" in explain()[2]
     node.retention_cli("pin", "Series", "--hash", "a", "--reason", "audit")
     assert explain() == ("pinned", None, "Pinned since 2027-01-15T08:00:00Z: audit")
-
-
-@pytest.fixture
-def guarded(node):
-    node.series(ages=[0, HOUR])
-    node.set_retention("Series", "2h")
-    node.tick()
-    return node
-
-
-def step(node):
-    return node.status().local_retention.clock_step_secs
-
-
-@pytest.mark.parametrize("restart", [False, True])
-def test_a_jump_ahead_and_back_loses_and_hides_nothing(guarded, clock, restart):
-    clock.jump(YEAR)
-    if restart:
-        guarded.restart()
-    clock.advance(60)
-    guarded.tick()
-    assert (guarded.count("Series"), step(guarded), guarded.policy_status().reason) == (2, YEAR, "clock")
-    clock.jump(-YEAR)
-    guarded.tick()
-    assert (guarded.count("Series"), step(guarded)) == (2, None)
-
-
-def test_rows_written_while_the_clock_is_behind_get_the_later_time(guarded, clock):
-    clock.jump(-YEAR)
-    key = guarded.put("Series", {"host": "b"})
-    clock.jump(YEAR)
-    assert guarded.sweep().rows_reaped == 0
-    assert int(key.range[:20]) == START_SECS
-
-
-@pytest.mark.parametrize(("jump", "doubted"), [(600, None), (601, 601), (-601, -601)])
-def test_a_step_of_up_to_ten_minutes_is_followed(guarded, clock, jump, doubted):
-    clock.jump(jump)
-    assert step(guarded) == doubted
-
-
-@pytest.mark.parametrize(("jump", "accepted"), [(7 * DAY - 1, True), (7 * DAY, False)])
-def test_only_a_step_under_a_week_is_accepted_after_an_hour(guarded, clock, jump, accepted):
-    clock.jump(jump)
-    guarded.tick()
-    clock.advance(HOUR - 1)
-    guarded.restart()
-    assert step(guarded) == jump
-    clock.advance(1)
-    assert step(guarded) == (None if accepted else jump)
-
-
-@pytest.mark.parametrize(("days", "left"), [(45, 0), (46, 2)])
-def test_a_start_up_to_45_days_later_is_believed(guarded, clock, days, left):
-    guarded.stop()
-    clock.advance(days * DAY)
-    guarded.start()
-    guarded.tick()
-    assert guarded.stored() == left
-
-
-def test_accepting_the_clock_confirms_as_set_does(guarded, clock):
-    clock.jump(YEAR)
-    assert "--accept-clock" in guarded.cli("sweep").stderr
-    assert "would erase 2 rows" in guarded.cli("sweep", "--accept-clock", "--dry-run").stdout
-    guarded.cli("sweep", "--accept-clock", code=1)
-    assert guarded.stored() == 2
-    guarded.cli("sweep", "--accept-clock", "--yes")
-    assert (guarded.stored(), step(guarded), changes(guarded)[0].action) == (0, None, "accept-clock")
 
 
 def test_a_pause_that_overtakes_a_resume_stands(node, monkeypatch):

@@ -69,6 +69,12 @@ def trim(session: Session, now_us: int) -> None:
         )
 
 
+def pull_back(session: Session, now_us: int) -> None:
+    """Entries that a wrong clock dated in the future are given the present time, or they would be kept too long."""
+    for table in ("erasures", "changes"):
+        session.run(f"UPDATE {table} SET at = ?1 WHERE at > ?1", (now_us,))
+
+
 def totals(session: Session) -> dict[int, tuple[int, int]]:
     """Rows and batches that the sweep has erased, by schema."""
     return {id: (rows, batches) for id, rows, batches in session.all("SELECT * FROM totals")}
