@@ -13,8 +13,9 @@ from node.store.expiry.preview import Impact, Scenario
 from node.store.expiry.rules import Rules, natural_age
 from node.store.expiry.selection import SweepPlace
 from node.store.rows import keys
+from node.store.rows.groups import RowGroup
 from node.store.rows.keys import Position
-from node.store.rows.reads import Address, Row, Span
+from node.store.rows.reads import Address, PartitionSummary, Row, Span
 from node.store.rows.writes import PLAIN, RowOptions, RowWriter, check_depth
 from node.store.store import Store, StoreReader, open_snapshot
 from node.store.transactions import Reading, Writing

@@ -46,6 +46,8 @@ class Reading:
     # Rows
     find = _method(reads.find)
     scan = _method(reads.scan)
+    groups = _method(reads.groups)
+    partitions = _method(reads.partitions)
     count = _method(reads.count)
     fields = _method(reads.fields)
     stored_rows = _method(summary.stored_rows)
@@ -55,6 +57,7 @@ class Reading:
 
     # Expiry
     backlog = _method(selection.backlog)
+    oldest_overdue = _method(summary.oldest_overdue)
     undated_rows = _method(summary.undated_rows)
     has_undated_keys = _method(summary.has_undated_keys)
     rows_ahead = _method(summary.rows_ahead)

@@ -3,8 +3,8 @@
 from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
-from node.store.expiry.rules import Bound, in_classes
-from node.store.rows.orderings import NEVER
+from node.store.expiry.rules import in_classes
+from node.store.rows.orderings import BY_DEADLINE, NEVER
 
 
 def rows_by_schema(session: Session) -> dict[int, int]:
@@ -105,19 +105,24 @@ def far_ahead_total(session: Session, schema: Schema, now_us: int, amount: str =
     return int(total)
 
 
-def overdue_us(session: Session, schema: Schema, bound: Bound) -> int:
-    """How long the oldest row within the bound has been there; 0 when there is none."""
-    ordering = bound.ordering
-    head = session.one(
-        f"""SELECT p.{ordering.oldest} FROM {ordering.partitions}
-        WHERE p.schema = ? AND p.class = ? AND p.{ordering.oldest} < ? ORDER BY p.{ordering.oldest} LIMIT 1""",
-        (schema.id, bound.cls, bound.below),
-    )
-    return 0 if head is None else int(bound.below - head)
+def oldest_overdue(session: Session, schema: Schema, now_us: int) -> list[tuple[int, int]]:
+    """For each rule that has rows to erase: how long the oldest of them has been erasable, and its lifetime."""
+    found = []
+    for ordering, cls, below in schema.rules.erasable_bounds(now_us):
+        oldest, lifetime = f"p.{ordering.oldest}", str(schema.rules.lifetimes_us.get(cls))
+        if ordering is BY_DEADLINE:
+            first = f"{ordering.table} WHERE {ordering.within(oldest, str(NEVER))} ORDER BY r.deadline LIMIT 1"
+            lifetime = f"(SELECT max(r.deadline - r.written, 0) FROM {first})"
+        found += session.all(
+            f"""SELECT ?3 - {oldest}, {lifetime} FROM {ordering.partitions}
+            WHERE p.schema = ?1 AND p.class = ?2 AND {oldest} < ?3 ORDER BY {oldest} LIMIT 1""",
+            (schema.id, cls, below),
+        )
+    return found
 
 
 def lag_us(session: Session, schema: Schema, now_us: int) -> int:
-    return max((overdue_us(session, schema, b) for b in schema.rules.erasable_bounds(now_us)), default=0)
+    return max((overdue_us for overdue_us, _ in oldest_overdue(session, schema, now_us)), default=0)
 
 
 def rows_ahead(session: Session, schema: Schema, now_us: int, limit: int) -> int:

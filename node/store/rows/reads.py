@@ -1,17 +1,21 @@
 """Reading rows. Expired rows are left out unless asked for."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import lru_cache
+from itertools import groupby, islice
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry import summary
 from node.store.rows import keys, shapes
+from node.store.rows.columns import Columns
 from node.store.rows.counters import Entry, entry_columns
+from node.store.rows.groups import RowGroup
 from node.store.rows.keys import Position
 from node.store.rows.orderings import NEVER, PINNED_ROW
 from node.wire.base import Fields
@@ -154,3 +158,57 @@ def count(session: Session, schema: Schema, span: Span, now_us: int) -> tuple[in
         span.params(schema, now_us),
     )
     return stored, int(expired)
+
+
+def groups(
+    session: Session,
+    schema: Schema,
+    span: Span,
+    now_us: int,
+    *,
+    after: Address | None = None,
+    descending: bool = False,
+    include_expired: bool = False,
+    damaged: list[str] | None = None,
+) -> Generator[RowGroup, None, None]:
+    """The rows of `scan`, in bulk. Given a list, a damaged block is described there and skipped, and does not raise."""
+    found = scan(session, schema, span, now_us, after=after, descending=descending, include_expired=include_expired)
+    with closing(found):
+        for _, run in groupby(found, lambda row: (row.hash, row.shape or row.rest + bytes(str(row.at), "ascii"))):
+            while rows := list(islice(run, 64)):
+                values = [msgspec.json.decode(row.body) for row in rows]
+                if rows[0].shape:
+                    layout = shapes.layout(session, rows[0].shape)
+                else:
+                    layout = shapes.Layout(0, shapes.Shape(tuple(values[0]), None, None))
+                    values = [list(values[0].values())]
+                times, rests, written = zip(*((r.at, r.rest, r.written) for r in rows), strict=True)
+                columns = Columns.of(times, rests, written, 1, list(zip(*values, strict=True)))
+                group = RowGroup(rows[0].hash, layout, columns, range(len(rows)))
+                group.expired, group.expires, group.last_n, group.chunks = (
+                    column if any(column) else ()
+                    for column in zip(*((bool(r.expired), r.expires, r.last_n, r.chunk) for r in rows), strict=True)
+                )
+                yield group
+
+
+class PartitionSummary(Struct):
+    """Of the rows that a read would give. The times are those of dated keys, and None when there are none."""
+
+    hash: str
+    rows: int
+    oldest_us: int | None
+    newest_us: int | None
+
+
+def partitions(session: Session, schema: Schema, now_us: int, after: str | None = None) -> Iterator[PartitionSummary]:
+    """In order of hash, leaving out those whose rows have all expired."""
+    sql = "SELECT hash FROM partitions WHERE schema = ? AND hash >= ? ORDER BY hash"
+    for (hash,) in session.db.execute(sql, (schema.id, "" if after is None else after + "\0")):
+        stored, expired = count(session, schema, Span(hash), now_us)
+        if stored > expired:
+            ends = []
+            for descending in (False, True):
+                with closing(scan(session, schema, Span(hash, dated=True), now_us, descending=descending)) as rows:
+                    ends.append(next((row.at for row in rows), None))
+            yield PartitionSummary(hash, stored - expired, *ends)

@@ -1,5 +1,7 @@
 """Row bodies. A body is a JSON array of values; its shape holds the field names once for all such rows."""
 
+from typing import Any
+
 import msgspec
 from msgspec import Struct
 
@@ -9,7 +11,7 @@ from node.wire.base import Fields
 
 # Past this many, a schema's field names are really data, so its bodies become whole JSON objects.
 _MOST_SHAPES = 256
-_WHOLE_OBJECT = 0
+WHOLE_OBJECT = 0
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
@@ -23,29 +25,40 @@ class Shape(Struct, frozen=True, array_like=True):
     key_field: str | None
 
 
-class Packer:
-    """Encodes the rows that have one shape."""
+class Layout:
+    """A shape, ready for use. `stored` has the place in the body of each field that is there."""
 
-    def __init__(self, session: Session, schema_id: int, shape: Shape) -> None:
-        self.id = _register(session, schema_id, shape)
-        self._omitted = _omitted(shape)[::-1]
+    def __init__(self, id: int, shape: Shape) -> None:
+        self.id, self.names, self.hash_field, self.key_field = id, shape.names, shape.hash_field, shape.key_field
+        in_key = (shape.hash_field, shape.key_field)
+        self.stored = {name: place for place, name in enumerate(n for n in shape.names if n not in in_key)}
+        self._omitted = [(place, name == shape.hash_field) for place, name in enumerate(shape.names) if name in in_key]
 
-    def pack(self, fields: Fields) -> bytes:
-        if self.id == _WHOLE_OBJECT:
+    def body(self, fields: Fields) -> bytes:
+        if self.id == WHOLE_OBJECT:
             return _encode(fields)
         values = list(fields.values())
-        for index, _ in self._omitted:
-            del values[index]
+        for place, _ in reversed(self._omitted):
+            del values[place]
         return _encode(values)
 
+    def fields(self, hash: str, at: int, rest: bytes, values: list[Any]) -> Fields:
+        for place, is_hash in self._omitted:
+            values.insert(place, hash if is_hash else key_text(at, rest))
+        return dict(zip(self.names, values, strict=True))
 
-def _omitted(shape: Shape) -> list[tuple[int, bool]]:
-    """The place of each field that the body leaves out, and whether it is the hash."""
-    return [
-        (index, name == shape.hash_field)
-        for index, name in enumerate(shape.names)
-        if name in (shape.hash_field, shape.key_field)
-    ]
+
+def layout_for(session: Session, schema_id: int, shape: Shape) -> Layout:
+    """Registers a shape that is new."""
+    return Layout(_register(session, schema_id, shape), shape)
+
+
+def layout(session: Session, shape_id: int) -> Layout:
+    # The other entries of the cache have tuples as keys.
+    if (known := session.cache.get(shape_id)) is None:
+        stored = session.one("SELECT layout FROM shapes WHERE id = ?", (shape_id,))
+        known = session.cache[shape_id] = Layout(shape_id, msgspec.json.decode(stored, type=Shape))
+    return known
 
 
 def _register(session: Session, schema_id: int, shape: Shape) -> int:
@@ -53,23 +66,13 @@ def _register(session: Session, schema_id: int, shape: Shape) -> int:
     if known := session.one("SELECT id FROM shapes WHERE schema = ? AND layout = ?", params):
         return int(known)
     if session.one("SELECT count(*) FROM shapes WHERE schema = ?", (schema_id,)) >= _MOST_SHAPES:
-        return _WHOLE_OBJECT
+        return WHOLE_OBJECT
     return int(session.one("INSERT INTO shapes (schema, layout) VALUES (?, ?) RETURNING id", params))
 
 
 def unpack(session: Session, hash: str, at: int, rest: bytes, shape_id: int, body: bytes) -> Fields:
     values = _decode(body)
-    if shape_id == _WHOLE_OBJECT:
-        return dict(values)
-    # The other entries of the cache have tuples as keys.
-    if (known := session.cache.get(shape_id)) is None:
-        layout = session.one("SELECT layout FROM shapes WHERE id = ?", (shape_id,))
-        shape = msgspec.json.decode(layout, type=Shape)
-        known = session.cache[shape_id] = (shape.names, _omitted(shape))
-    names, omitted = known
-    for index, is_hash in omitted:
-        values.insert(index, hash if is_hash else key_text(at, rest))
-    return dict(zip(names, values, strict=True))
+    return dict(values) if shape_id == WHOLE_OBJECT else layout(session, shape_id).fields(hash, at, rest, values)
 
 
 def known_fields(session: Session, schema_id: int) -> set[str] | None:

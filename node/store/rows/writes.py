@@ -1,6 +1,6 @@
 """Writing rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -11,13 +11,13 @@ from node.errors import Conflict, TooLarge, command
 from node.store.catalog import audit
 from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
-from node.store.engine.session import Event, Session
+from node.store.engine.session import Event, Session, to_json
 from node.store.rows import counters, keys, reads
 from node.store.rows.counters import CounterChanges
 from node.store.rows.erase import erase
 from node.store.rows.orderings import BY_KEY, NEVER
 from node.store.rows.reads import Address, Row
-from node.store.rows.shapes import Packer, Shape
+from node.store.rows.shapes import Layout, Shape, layout_for
 from node.values import limits
 from node.wire.base import Fields
 
@@ -61,7 +61,7 @@ class RowWriter:
         self._partitions: dict[str, _Partition] = {}
         self._pending: dict[tuple[int, int, bytes], tuple[Any, ...]] = {}
         self._announced: list[tuple[Address, Fields, bool]] = []
-        self._packers: dict[tuple[Any, ...], Packer] = session.cache.setdefault(("packers", schema.id), {})
+        self._packers: dict[tuple[Any, ...], Layout] = session.cache.setdefault(("packers", schema.id), {})
         self._event: Event | None = None
         self._marks = schema.spec.marks
         self._by_key = schema.spec.ordering is BY_KEY
@@ -108,7 +108,7 @@ class RowWriter:
             key_field if key_field and type(fields[key_field]) is str else None,
         )
         packer = self._packers.get(shape) or self._new_packer(shape)
-        body = packer.pack(fields)
+        body = packer.body(fields)
         size = len(body)
         if size > _SURELY_FITS_BYTES:
             _check_body(body, fields)
@@ -133,6 +133,31 @@ class RowWriter:
         if not (expired := self.schema.rules.is_expired(changes.cls, stamp, deadline, self._now_us)):
             self.announce(address, fields)
         return expired
+
+    def last_time(self, hash: str) -> int:
+        """No row of the partition has a later time."""
+        partition = self._partitions.get(hash) or self._load(hash)
+        return partition[1].top if partition else -1
+
+    def append(
+        self,
+        hash: str,
+        times: Sequence[int],
+        rests: Sequence[bytes],
+        written: Sequence[int],
+        names: tuple[str, ...],
+        columns: Sequence[Sequence[Any]],
+    ) -> int:
+        """Store new rows of one partition, given as a column for each name. Returns how many are already expired.
+
+        The keys are dated, in order and not stored yet, and `rests` is empty if each is just its time. The rows have
+        no lifetime of their own. If this raises, it has stored nothing, and `put` will tell which row is at fault.
+        """
+        rows = [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+        for fields in rows:
+            _check_body(to_json(fields).encode(), fields)
+        positions = zip(times, rests or [b""] * len(times), strict=True)
+        return sum(self.put((hash, p), f, w, None) for p, f, w in zip(positions, rows, written, strict=True))
 
     def announce(self, address: Address, fields: Fields, *, ephemeral: bool = False) -> None:
         """Followers hear of the row when the transaction commits. `put` does this for the rows that it stores."""
@@ -195,12 +220,12 @@ class RowWriter:
             self.schema = catalog.update(self._session, self.schema, has_chunks=True)
         changes.schema = self.schema
 
-    def _new_packer(self, shape: tuple[Any, ...]) -> Packer:
+    def _new_packer(self, shape: tuple[Any, ...]) -> Layout:
         if len("".join(shape[0]).encode()) > limits.ROW_BYTES:
             raise _row_too_large()
         if len(self._packers) > 1000:
             self._packers.clear()
-        packer = self._packers[shape] = Packer(self._session, self.schema.id, Shape(*shape))
+        packer = self._packers[shape] = layout_for(self._session, self.schema.id, Shape(*shape))
         return packer
 
     def _load(self, hash: str) -> _Partition | None:

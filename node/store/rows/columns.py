@@ -1,0 +1,182 @@
+"""Neighbouring rows of one partition as columns, and the bytes in which a block stores them.
+
+Those bytes are lines of JSON under zstd: a header, the times, the write times, the rests of the keys, and then a line
+for each field. A line is decoded only when it is first needed.
+"""
+
+import threading
+from collections.abc import Sequence
+from itertools import accumulate, repeat
+from math import gcd
+from operator import floordiv, mul, sub
+from typing import Any, TypeVar
+
+import msgspec
+import zstandard
+
+from node.store.rows import keys, spellings
+from node.store.rows.keys import Position
+from node.store.rows.spellings import Spelling
+from node.values.units import SECOND_US
+
+T = TypeVar("T")
+
+# Rows that differ in shape have two columns: each row's shape, and each row's values.
+MIXED = 0
+_TIMES, _WRITTEN, _RESTS, _FIELDS = 1, 2, 3, 4
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+
+
+class _Header(msgspec.Struct, array_like=True, gc=False):
+    count: int
+    shape: int
+    spelt_field: int | None = None  # the column that follows from the times, and so is not stored
+    spelling: Spelling | None = None
+
+
+_decode_header = msgspec.json.Decoder(_Header).decode
+
+
+class _Zstd(threading.local):
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_zstd = _Zstd()
+
+
+def pick(column: Sequence[T], indexes: Sequence[int]) -> Sequence[T]:
+    if type(indexes) is range and indexes.step == 1:
+        return column if len(indexes) == len(column) else column[indexes.start : indexes.stop]
+    return [column[index] for index in indexes]
+
+
+class Columns:
+    """Never changed once made. Each of `_lines` is bytes until it is decoded."""
+
+    __slots__ = ("_header", "_lines", "count", "shape")
+
+    def __init__(self, header: _Header, lines: list[Any]) -> None:
+        self._header, self._lines, self.count, self.shape = header, lines, header.count, header.shape
+
+    @classmethod
+    def of(
+        cls,
+        times: Sequence[int],
+        rests: Sequence[bytes],
+        written: Sequence[int],
+        shape: int,
+        fields: Sequence[Sequence[Any]],
+        time_field: int | None = None,
+    ) -> "Columns":
+        header, lines = _Header(len(times), shape), [None, times, written, rests if any(rests) else (), *fields]
+        if time_field is not None and (spelling := spellings.find(times, fields[time_field])):
+            header.spelt_field, header.spelling = time_field, spelling
+            lines[_FIELDS + time_field] = ()
+        return cls(header, lines)
+
+    @classmethod
+    def decode(cls, body: bytes) -> "Columns":
+        """Raises ZstdError if the body is damaged, which its checksum shows."""
+        lines = _zstd.decompress(body).split(b"\n")
+        return cls(_decode_header(lines[0]), lines)
+
+    def encode(self) -> tuple[bytes, int]:
+        """A block's body, and the size of its rows' keys and values."""
+        fields = [_encode(self._stored(line)) for line in range(_FIELDS, len(self._lines))]
+        rests = [rest.decode() for rest in self.rests]
+        lines = [*map(_encode, (self._header, _differences(self.times), _differences(self.written), rests)), *fields]
+        return _zstd.compress(b"\n".join(lines)), self._key_bytes() + self._value_bytes(fields)
+
+    def _key_bytes(self) -> int:
+        if not self.rests and gcd(*self.times) % SECOND_US == 0:
+            return keys.text_bytes(self.times[0], b"") * self.count
+        return sum(map(keys.text_bytes, self.times, self.rests or repeat(b"")))
+
+    def _value_bytes(self, fields: list[bytes]) -> int:
+        # An array of N values has N + 1 brackets and commas, whether it is a column or a row.
+        if self.shape == MIXED:
+            return len(fields[1]) - self.count - 1
+        spelling = self._header.spelling
+        values = sum(len(line) - self.count - 1 for line in fields if line != b"[]")
+        return values + self.count * ((spelling.width if spelling else 0) + max(len(fields), 1) + 1)
+
+    def _stored(self, line: int) -> Sequence[Any]:
+        found: Any = self._lines[line]
+        if type(found) is bytes:
+            found = _decode(found)
+            if line == _RESTS:
+                found = [rest.encode() for rest in found]
+            elif line < _RESTS:
+                found = _sums(found, self.count)
+            self._lines[line] = found
+        return found  # type: ignore[no-any-return]
+
+    @property
+    def times(self) -> Sequence[int]:
+        return self._stored(_TIMES)
+
+    @property
+    def written(self) -> Sequence[int]:
+        return self._stored(_WRITTEN)
+
+    @property
+    def rests(self) -> Sequence[bytes]:
+        """Empty when every key is just its time."""
+        return self._stored(_RESTS)
+
+    def position(self, index: int) -> Position:
+        rests = self.rests
+        return self.times[index], rests[index] if rests else b""
+
+    def field(self, number: int, indexes: Sequence[int]) -> Sequence[Any]:
+        header = self._header
+        if header.spelling and number == header.spelt_field:
+            return header.spelling.write(pick(self.times, indexes))
+        return pick(self._stored(_FIELDS + number), indexes)
+
+    def rows(self, indexes: Sequence[int]) -> tuple[Sequence[int], Sequence[Any]]:
+        """The shape and the values of each of these rows."""
+        fields = [self.field(number, indexes) for number in range(len(self._lines) - _FIELDS)]
+        if self.shape == MIXED:
+            return fields[0], fields[1]
+        return [self.shape] * len(indexes), list(zip(*fields, strict=True)) or [()] * len(indexes)
+
+    def select(self, indexes: Sequence[int]) -> "Columns":
+        stored = map(self._stored, range(_TIMES, len(self._lines)))
+        header = _Header(len(indexes), self.shape, self._header.spelt_field, self._header.spelling)
+        return Columns(header, [None, *(line and pick(line, indexes) for line in stored)])
+
+    def followed_by(self, other: "Columns") -> "Columns":
+        ours, theirs, count = self._header, other._header, self.count + other.count
+        both = [(each, range(each.count)) for each in (self, other)]
+        numbers = range(len(self._lines) - _FIELDS)
+        if ours.shape != theirs.shape:
+            header, fields = _Header(count, MIXED), [list(each.rows(whole)) for each, whole in both]
+        elif ours.spelling != theirs.spelling:
+            header, fields = _Header(count, ours.shape), [[c.field(n, whole) for n in numbers] for c, whole in both]
+        else:
+            header = _Header(count, ours.shape, ours.spelt_field, ours.spelling)
+            fields = [[each._stored(_FIELDS + number) for number in numbers] for each, _ in both]
+        rests = [each.rests or [b""] * each.count for each, _ in both] if self.rests or other.rests else [(), ()]
+        pairs = [(self.times, other.times), (self.written, other.written), rests, *zip(*fields, strict=True)]
+        return Columns(header, [None, *([*first, *second] for first, second in pairs)])
+
+
+def _differences(numbers: Sequence[int]) -> list[int]:
+    """The first number, a unit, and each step in that unit. The steps are left out when all are one."""
+    steps = list(map(sub, numbers[1:], numbers))
+    if not steps or steps.count(steps[0]) == len(steps):
+        return [numbers[0], steps[0] if steps else 0]
+    unit = gcd(*steps)
+    return [numbers[0], unit, *(steps if unit == 1 else map(floordiv, steps, repeat(unit)))]
+
+
+def _sums(differences: list[int], count: int) -> Sequence[int]:
+    first, unit, *steps = differences
+    if steps:
+        return list(accumulate(steps if unit == 1 else map(mul, steps, repeat(unit)), initial=first))
+    return range(first, first + unit * count, unit) if unit else [first] * count

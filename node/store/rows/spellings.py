@@ -1,0 +1,63 @@
+"""The ways in which a time field is usually written. A block stores the way, and not a second copy of each time."""
+
+import re
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+from msgspec import Struct
+
+from node.values.times import format_time
+from node.values.units import HOUR_US, MINUTE_US, SECOND_US
+
+_ISO = re.compile(r"[0-9-]{10}([T ])[0-9:]{8}(?:\.([0-9]{1,6}))?(Z|([+-][0-9]{2}):?([0-9]{2})|)")
+_UNIX_UNITS_NS = (10**9, 10**6, 10**3, 1)
+
+
+class Spelling(Struct, frozen=True, array_like=True):
+    """A count of `unit_ns` since 1970 if that is set, and otherwise ISO 8601 text. `width` is its length as JSON."""
+
+    width: int
+    unit_ns: int = 0
+    separator: str = ""
+    decimals: int = 0
+    zone: str = ""
+    offset_us: int = 0
+
+    def write(self, times: Sequence[int]) -> list[Any]:
+        if unit_ns := self.unit_ns:
+            return [at * 1000 // unit_ns for at in times]
+        if self.offset_us:
+            times = [at + self.offset_us for at in times]
+        separator, zone, minutes = self.separator, self.zone, _minutes_and_seconds()
+        if not self.decimals:
+            return [f"{_hour(at // HOUR_US, separator)}{minutes[at // SECOND_US % 3600]}{zone}" for at in times]
+        end = self.decimals + 1
+        return [
+            f"{_hour(at // HOUR_US, separator)}{minutes[at // SECOND_US % 3600]}."
+            f"{str(SECOND_US + at % SECOND_US)[1:end]}{zone}"
+            for at in times
+        ]
+
+
+def find(times: Sequence[int], values: Sequence[Any]) -> Spelling | None:
+    """The spelling that gives back exactly these values from these times, which are in order."""
+    first, spelling = values[0], None
+    if type(first) is int and set(map(type, values)) == {int} and len(str(first)) == len(str(values[-1])):
+        unit_ns = next((unit for unit in _UNIX_UNITS_NS if times[0] * 1000 // unit == first), 0)
+        spelling = Spelling(len(str(first)), unit_ns) if unit_ns else None
+    elif type(first) is str and (parts := _ISO.fullmatch(first)):
+        separator, fraction, zone, hours, minutes = parts.groups("")
+        offset_us = int(hours) * HOUR_US + int(hours[0] + minutes) * MINUTE_US if hours else 0
+        spelling = Spelling(len(first) + 2, 0, separator, len(fraction), zone, offset_us)
+    return spelling if spelling and spelling.write(times) == list(values) else None
+
+
+@lru_cache(maxsize=4096)
+def _hour(hours: int, separator: str) -> str:
+    return format_time(hours * HOUR_US)[:14].replace("T", separator)
+
+
+@cache
+def _minutes_and_seconds() -> list[str]:
+    return [f"{minute:02}:{second:02}" for minute in range(60) for second in range(60)]
