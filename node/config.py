@@ -12,6 +12,7 @@ from node.values import limits
 from node.values.addresses import absolute_address, check_address
 from node.values.policy import BatchSize
 from node.values.schedule import check_schedule
+from node.values.units import DAY_US, SECOND_US, parse_duration
 from node.wire.base import Positive, Strict
 
 S = TypeVar("S", bound=Strict)
@@ -40,7 +41,17 @@ class Config(Strict):
     delete_rate: Positive | None = None
     batch_size: BatchSize = limits.ERASE_BATCH_KEYS
     metrics_listen: str | None = None
+    audit_lifetime: str = f"{limits.AUDIT_DAYS}d"
     backup: BackupSettings | None = None
+
+    def audit_lifetime_us(self) -> int:
+        # With a floor, a slip such as "6m" for six months cannot erase the audit.
+        if (lifetime_us := parse_duration(self.audit_lifetime) * SECOND_US) < limits.AUDIT_DAYS * DAY_US:
+            raise Invalid(
+                f"audit_lifetime is {quoted(self.audit_lifetime)}, and the least is {limits.AUDIT_DAYS} days.",
+                'audit_lifetime = "2y"',
+            )
+        return lifetime_us
 
     def metrics_address(self) -> tuple[str, int] | None:
         if self.metrics_listen is None:
@@ -83,6 +94,7 @@ def load(path: Path) -> Config:
     config = from_table(table, Config, str(path))
     try:
         config.metrics_address()
+        config.audit_lifetime_us()
         if config.schedule is not None:
             check_schedule(config.schedule)
         if config.backup:

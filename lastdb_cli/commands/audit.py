@@ -8,7 +8,7 @@ import msgspec
 import typer
 
 from lastdb_cli import invocation, output, policy_text
-from lastdb_cli.options import AnySchemaOption, JsonOption, examples, group
+from lastdb_cli.options import AnySchemaOption, JsonOption, SinceOption, UntilOption, examples, group
 from node.values.policy import from_stored
 from node.values.units import counted
 from node.wire import routes
@@ -19,9 +19,11 @@ app = group()
 _TERMINAL_ENTRIES = 1000
 
 
-@app.command(epilog=examples("lastdb audit --schema Cpu --limit 20", "lastdb audit --changes"))
+@app.command(epilog=examples("lastdb audit --schema Cpu --limit 20", "lastdb audit --changes --since 30d"))
 def audit(
     schema: AnySchemaOption = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
     limit: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="The newest N; 0 is all. Default: 1000 on a terminal.")
     ] = None,
@@ -32,7 +34,7 @@ def audit(
     client = invocation.connect()
     as_table = sys.stdout.isatty() and not invocation.current.as_json
     wanted = _TERMINAL_ENTRIES if limit is None and as_table else min(limit or 0, 10**9)
-    request, count = ReadAudit(schema), 0
+    request, count = ReadAudit(schema, since=since, until=until), 0
 
     def pages() -> Iterator[list[Any]]:
         nonlocal count
@@ -63,7 +65,7 @@ def audit(
 
 def _table(entries: list[Any], *, changes: bool) -> None:
     if not entries:
-        output.note("Nothing has been changed." if changes else "Nothing has been erased.")
+        output.note(f"The audit has no such {'change' if changes else 'erasure'}.")
     elif changes:
         rows = [(e.at[:19] + "Z", e.schema or "(node)", e.action, _brief(e.before), _brief(e.after)) for e in entries]
         output.table(("AT", "SCHEMA", "ACTION", "BEFORE", "AFTER"), rows)

@@ -76,7 +76,7 @@ class Reading:
     erasures = _method(audit.erasures)
     changes = _method(audit.changes)
     erased_totals = _method(audit.totals)
-    has_aged_audit = _method(audit.has_aged_entries)
+    audit_has_surplus = _method(audit.has_surplus)
 
     # Chunk files
     chunk_file = _method(chunk_index.find)

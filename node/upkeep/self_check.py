@@ -7,7 +7,8 @@ from node.errors import NodeError, Stopping
 from node.retention.clock_guard import TOLERANCE_US
 from node.runtime import Node
 from node.upkeep import chunks, health
-from node.values.units import MINUTE_US
+from node.values import limits
+from node.values.units import DAY_US, MINUTE_US
 
 _SWEEP_SECS = 1.0
 _CHORE_SECS = 0.2
@@ -54,11 +55,19 @@ class SelfCheck:
                 tx.pull_back_audit(guard.now_us())
             guard.forget_latest()
         with store.reading() as tx:
-            if not tx.has_aged_audit(now_us):
+            if not tx.audit_has_surplus(*self._audit_bounds(now_us)):
                 return False
         with store.writing() as tx:
-            tx.trim_audit(now_us)
+            # A restore brings its store before the config.toml that says how long to keep that store's audit.
+            if self._node.control.locked():
+                return False
+            tx.trim_audit(*self._audit_bounds(now_us))
         return True
+
+    def _audit_bounds(self, now_us: int) -> tuple[int, int]:
+        """The oldest time and the most entries. Both follow the lifetime, or a busy node would keep no more."""
+        lifetime_us = self._node.config.audit_lifetime_us()
+        return now_us - lifetime_us, limits.AUDIT_ENTRIES * lifetime_us // (limits.AUDIT_DAYS * DAY_US)
 
     def _repeat(self, name: str, step: Callable[[], bool], seconds: float) -> bool:
         store, end = self._node.store, perf_counter() + seconds

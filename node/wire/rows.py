@@ -232,6 +232,8 @@ class ReadAudit(Strict):
     schema: str | None = None
     limit: Annotated[int, Meta(ge=0, le=10**9)] = 100
     before: Positive | None = None
+    since: Time | None = None
+    until: Time | None = None
 
 
 class Erasure(Struct, gc=False):

@@ -6,12 +6,11 @@ import msgspec
 
 from node.store.engine.session import Session, to_json
 from node.store.rows.orderings import NEVER
-from node.values import limits
-from node.values.units import DAY_US
 
 SWEEP = "ttl-sweep"
 USER = "user"
 
+_LEDGERS = ("erasures", "changes")
 _DROPPED_SCHEMAS = 0
 _TRIM_STEP = 2000
 _ADD_TOTALS = """INSERT INTO totals VALUES (?, ?, ?)
@@ -36,9 +35,16 @@ class Change(NamedTuple):
     after: Any
 
 
+class AuditPage(NamedTuple):
+    schema: str | None
+    limit: int
+    before: int | None = None
+    since_us: int = 0
+    until_us: int = NEVER
+
+
 def record_erasures(session: Session, schema_id: int, batches: list[Erasure]) -> None:
     session.run_many("INSERT INTO erasures VALUES (NULL, ?, ?, ?, ?, ?)", batches)
-    _cap(session, "erasures")
     if batches[0].caller == SWEEP:
         session.run(_ADD_TOTALS, (schema_id, sum(batch.keys for batch in batches), len(batches)))
 
@@ -46,32 +52,27 @@ def record_erasures(session: Session, schema_id: int, batches: list[Erasure]) ->
 def record_change(session: Session, at_us: int, label: str | None, action: str, before: object, after: object) -> None:
     entry = (at_us, label, action, to_json(before), to_json(after))
     session.run("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?)", entry)
-    _cap(session, "changes")
 
 
-def _cap(session: Session, table: str) -> None:
-    if (surplus := session.db.last_insert_rowid() - limits.AUDIT_ENTRIES) > 0:
-        session.run(f"DELETE FROM {table} WHERE id <= ?", (surplus,))
+def has_surplus(session: Session, oldest_us: int, most_entries: int) -> bool:
+    """Whether `trim` has anything to remove."""
+    first = "SELECT at < ? OR id <= (SELECT max(id) FROM {0}) - ? FROM {0} ORDER BY id LIMIT 1"
+    return any(session.one(first.format(table), (oldest_us, most_entries)) for table in _LEDGERS)
 
 
-def has_aged_entries(session: Session, now_us: int) -> bool:
-    first = "(SELECT at FROM {} ORDER BY id LIMIT 1) < ?1"
-    sql = f"SELECT {first.format('erasures')} OR {first.format('changes')}"
-    return bool(session.one(sql, (now_us - limits.AUDIT_DAYS * DAY_US,)))
-
-
-def trim(session: Session, now_us: int) -> None:
-    """One step of removing entries that are past their keep."""
-    for table in ("erasures", "changes"):
+def trim(session: Session, oldest_us: int, most_entries: int) -> None:
+    """One step of removing the entries that are too old or too many."""
+    for table in _LEDGERS:
         session.run(
-            f"DELETE FROM {table} WHERE id < (SELECT min(id) FROM {table}) + {_TRIM_STEP} AND at < ?",
-            (now_us - limits.AUDIT_DAYS * DAY_US,),
+            f"DELETE FROM {table} WHERE id < (SELECT min(id) FROM {table}) + {_TRIM_STEP}"
+            f" AND (at < ? OR id <= (SELECT max(id) FROM {table}) - ?)",
+            (oldest_us, most_entries),
         )
 
 
 def pull_back(session: Session, now_us: int) -> None:
     """Entries that a wrong clock dated in the future are given the present time, or they would be kept too long."""
-    for table in ("erasures", "changes"):
+    for table in _LEDGERS:
         session.run(f"UPDATE {table} SET at = ?1 WHERE at > ?1", (now_us,))
 
 
@@ -85,24 +86,23 @@ def keep_totals_of_dropped(session: Session, schema_id: int) -> None:
         session.run(_ADD_TOTALS, (_DROPPED_SCHEMAS, *total))
 
 
-def _page(
-    session: Session, table: str, label: str | None, before: int | None, limit: int
-) -> tuple[list[Any], int | None]:
+def _page(session: Session, table: str, wanted: AuditPage) -> tuple[list[Any], int | None]:
     found = session.all(
-        f"SELECT * FROM {table} WHERE id < ?1 AND (?2 IS NULL OR schema = ?2) ORDER BY id DESC LIMIT ?3",
-        (before or NEVER, label, limit + 1),
+        f"SELECT * FROM {table} WHERE id < ?1 AND (?2 IS NULL OR schema = ?2) AND at >= ?3 AND at < ?4"
+        " ORDER BY id DESC LIMIT ?5",
+        (wanted.before or NEVER, wanted.schema, wanted.since_us, wanted.until_us, wanted.limit + 1),
     )
-    return found[:limit], found[limit - 1][0] if len(found) > limit else None
+    return found[: wanted.limit], found[-2][0] if len(found) > wanted.limit else None
 
 
-def erasures(session: Session, label: str | None, before: int | None, limit: int) -> tuple[list[Erasure], int | None]:
+def erasures(session: Session, wanted: AuditPage) -> tuple[list[Erasure], int | None]:
     """Newest first, with the `before` of the next page."""
-    page, following = _page(session, "erasures", label, before, limit)
+    page, following = _page(session, "erasures", wanted)
     return [Erasure(*entry) for _, *entry in page], following
 
 
-def changes(session: Session, label: str | None, before: int | None, limit: int) -> tuple[list[Change], int | None]:
-    page, following = _page(session, "changes", label, before, limit)
+def changes(session: Session, wanted: AuditPage) -> tuple[list[Change], int | None]:
+    page, following = _page(session, "changes", wanted)
     return [
         Change(at, schema, action, msgspec.json.decode(old), msgspec.json.decode(new))
         for _, at, schema, action, old, new in page
