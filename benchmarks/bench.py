@@ -1,74 +1,116 @@
-"""One run's options and folders."""
+"""One run's options and folders, and the data that its cases share."""
 
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median
+from typing import Any, TypeVar
 
-from benchmarks.data import Dataset
-from benchmarks.measure import Run
+from benchmarks.data import Dataset, Kind, write_file
+from benchmarks.processes import NotInstalled
 
-SLOW_PEER_SECS = 10
+T = TypeVar("T")
+
 PARTITIONS = 1000
+BASELINE = "baseline"
+# A measurement is not repeated once it has taken this long, with its preparation.
+REPEAT_SECS = 3
+# Enough waits for a 99th percentile, and how long to go on gathering them.
+_WAITS, _GATHER_SECS = 400, 8
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Bench:
     scratch: Path
-    stores: Path
+    kept: Path
     scale: float
     runs: int
     peers: bool
+    baseline: Path | None  # the bin folder of an older lastdb
+    replayed: Path | None
+    servers: ExitStack  # those that last for the whole run
+    failures: list[str] = field(default_factory=list)
 
-    def rows(self, full: int) -> int:
-        """Scaled so that every partition still has an even number of rows."""
-        return max(1, round(full * self.scale / (2 * PARTITIONS))) * 2 * PARTITIONS
+    def dataset(self, kind: Kind, rows: int = 1_000_000, partitions: int = PARTITIONS, **shape: Any) -> Dataset:
+        """A small scale has fewer partitions before it has shorter ones. Each has an even number of rows."""
+        partitions = self.at_most(partitions, 1)
+        count = max(1, round(rows * self.scale / (2 * partitions))) * 2 * partitions
+        return Dataset(kind, count, partitions, replayed=self.replayed if kind == "gauges" else None, **shape)
+
+    def short_partitions(self) -> Dataset:
+        return self.dataset("gauges", 800_000, 200_000)
 
     def at_most(self, full: int, least: int) -> int:
         """For samples and waits, which a small scale shortens and a large one leaves alone."""
         return max(least, round(full * min(self.scale, 1)))
 
-    def series(self, full: int = 1_000_000) -> Dataset:
-        return Dataset(self.rows(full), PARTITIONS)
+    @contextmanager
+    def folder(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            yield Path(folder)
 
-    def folder(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(dir=self.scratch)
-
-    def stored(self, owner: str, data: Dataset, load: Callable[[Path, Dataset], object]) -> Path:
-        """A folder that is loaded once and never changed."""
-        path = self.stores / f"{owner}-{data.name}"
+    def stored(self, name: str, fill: Callable[[Path], object], *, keep: bool = True) -> Path:
+        """A folder that is filled once and never changed."""
+        path = (self.kept if keep else self.scratch) / name
         if not path.exists():
-            partial = path.with_suffix(".partial")
+            partial = path.with_name(f"{name}.partial")
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir(parents=True)
-            load(partial, data)
+            fill(partial)
+            for file in partial.rglob("*"):
+                _sync(file)
             partial.rename(path)
         return path
+
+    def file(self, data: Dataset, form: str = "jsonl") -> Path:
+        name = f"rows.{form}"
+        return self.stored(f"{form}-{data.name}", lambda folder: write_file(folder / name, data, form)) / name
 
     @contextmanager
     def copy(self, source: Path) -> Iterator[Path]:
         with self.folder() as folder:
-            yield shutil.copytree(source, Path(folder, "copy"), copy_function=_copy_to_disk)
+            yield shutil.copytree(source, folder / "copy", copy_function=lambda *ends: _sync(shutil.copy2(*ends)))
 
-    def repeat(self, once: Callable[[], Run]) -> Run:
-        return _median([once() for _ in range(self.runs)])
+    def repeat(self, once: Callable[[], T]) -> T:
+        """The middle result, or the lower of the two in the middle."""
+        end, results = time.monotonic() + REPEAT_SECS, [once()]
+        while len(results) < self.runs and time.monotonic() < end:
+            results.append(once())
+        return sorted(results)[(len(results) - 1) // 2]
 
-    def repeat_peer(self, once: Callable[[], Run]) -> Run:
-        runs: list[Run] = []
-        while len(runs) < self.runs and sum(run.secs for run in runs) < SLOW_PEER_SECS:
-            runs.append(once())
-        return _median(runs)
+    def gather(self, once: Callable[[], list[float]]) -> list[float]:
+        """The waits of as many runs as a percentile needs."""
+        end, waits = time.monotonic() + _GATHER_SECS, once()
+        while len(waits) < self.at_most(_WAITS, 1) and time.monotonic() < end:
+            waits += once()
+        return waits
+
+    def beside(self, peers: Mapping[str, Callable[[], T]]) -> dict[str, T]:
+        """The figures of those peers that are wanted and installed. One that fails costs no other figure."""
+        figures = {}
+        for name, measure in peers.items():
+            if self.baseline if name == BASELINE else self.peers:
+                with self.reporting(name):
+                    figures[name] = measure()
+        return figures
+
+    @contextmanager
+    def reporting(self, name: str, *also: type[BaseException]) -> Iterator[None]:
+        try:
+            yield
+        except NotInstalled as error:
+            print(f"  {name} is left out: {error}")
+        except (Exception, *also) as error:
+            self.failures.append(f"{name}: {type(error).__name__}: {' '.join(str(error).split())}")
+            print(f"  FAILED {self.failures[-1]}", flush=True)
 
 
-def _copy_to_disk(source: str, target: str) -> None:
-    # Otherwise the first timed checkpoint would pay for flushing the whole copy.
-    with open(shutil.copy2(source, target), "rb") as file:
-        os.fsync(file.fileno())
-
-
-def _median(runs: list[Run]) -> Run:
-    return Run(0.0, median(run.secs for run in runs), median(run.p99_hold_secs for run in runs))
+def _sync(path: str | Path) -> None:
+    # Otherwise the first timed checkpoint would pay for flushing it.
+    descriptor = os.open(path, os.O_RDONLY)
+    os.fsync(descriptor)
+    os.close(descriptor)

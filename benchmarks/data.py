@@ -1,83 +1,129 @@
-"""The seeded rows that every contender gets: about 170 bytes each as JSON."""
+"""The seeded rows that every contender gets, and their files."""
 
 import csv
 import random
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from node.wire.base import Fields
+from benchmarks import samples
 
 T = TypeVar("T")
+Fields = dict[str, Any]
+Kind = Literal["gauges", "logs", "text", "wide", "large"]
+LABELS = {"gauges": "gauges", "logs": "log lines", "text": "random text"}
 
-COLUMNS = ("host", "time", "expires", "cpu", "memory", "note")
 # Fixed times, so that a kept store stays valid. Lifetimes are worked out from the cutoff that is wanted.
 START = 1_577_836_800
-_SPAN_SECS = 100_000_000
+STEP_SECS = 60
 # Between the halves, so that the cutoff can move with the clock during a drain.
 _GAP_SECS = 86_400
 _FAR_SECS = 50 * 365 * 86_400
+_WIDE_FIELDS = 100
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """At each tick every partition gets a row, in shuffled order. The older half is what a drain erases."""
+    """Each minute every partition gets a row, in shuffled order. The older half is what a drain erases."""
 
+    kind: Kind
     count: int
     partitions: int
+    order: Literal["timely", "late", "shuffled"] = "timely"
     keyed: bool = False  # then each row has a random key of its own
+    replayed: Path | None = None  # a folder of real series, in place of the seeded gauges
+    start: int = START
 
     @property
     def name(self) -> str:
-        return f"{self.count}-{'keyed' if self.keyed else self.partitions}"
+        layout = "keyed" if self.keyed else self.partitions
+        return f"{self.replayed.name if self.replayed else self.kind}-{self.count}-{layout}-{self.order}"
 
     @property
     def half(self) -> int:
         return self.count // 2
 
+    @property
+    def cutoff(self) -> int:
+        """The time that half of the rows are before."""
+        return self.time(self.half - 1) + STEP_SECS
+
+    @property
+    def end(self) -> int:
+        """A time that all of the rows are before."""
+        return self.time(self.count)
+
     def time(self, index: int) -> int:
-        step = max(1, _SPAN_SECS * self.partitions // self.count)
-        return START + index // self.partitions * step + (_GAP_SECS if index >= self.half else 0)
+        return self.start + index // self.partitions * STEP_SECS + (_GAP_SECS if index >= self.half else 0)
 
-    def cutoff(self, expired: int) -> int:
-        """The time that exactly this many rows are before: half of them, or a whole number of ticks."""
-        return self.time(expired - 1) + 1
+    def example(self) -> Fields:
+        return next(self._in_time_order())
 
-    def rows(self) -> Iterator[Fields]:
-        rng, hosts = random.Random(0), [host(number) for number in range(self.partitions)]
-        for first in range(0, self.count, self.partitions):
-            rng.shuffle(hosts)
-            old, new = self.time(first), self.time(first + self.partitions - 1)
-            for index, name in enumerate(hosts, first):
-                at, expires = (old, old) if index < self.half else (new, new + _FAR_SECS)
-                yield row(rng, rng.randbytes(8).hex() if self.keyed else name, at, expires)
+    def rows(self) -> Iterable[Fields]:
+        rows, rng = self._in_time_order(), random.Random(1)
+        if self.order == "timely":
+            return rows
+        # A late row, one in twenty, arrives after all those that were on time.
+        return sorted(rows, key=lambda _: rng.random() if self.order == "shuffled" else rng.random() < 0.05)
+
+    def later_rows(self, start: int | None = None) -> Iterator[Fields]:
+        """Endless rows for the same partitions, all newer than these."""
+        return replace(self, count=10**12, start=start or self.end)._in_time_order()
+
+    def random_keys(self, count: int) -> list[tuple[str, int]]:
+        """The hosts and times of rows that exist. Not for log lines, whose times are uneven."""
+        rng = random.Random(2)
+        return [(host(rng.randrange(self.partitions)), self.time(rng.randrange(self.count))) for _ in range(count)]
+
+    def _in_time_order(self) -> Iterator[Fields]:
+        rng = random.Random(0)
+        fields = _FIELDS[self.kind]
+        # Each partition replays one of the series, from an offset of its own.
+        pools = cycle([samples.log_lines()] if self.kind == "logs" else samples.gauges(self.replayed))
+        sources = [(host(number), rng.getrandbits(30), next(pools)) for number in range(self.partitions)]
+        for tick, first in enumerate(range(0, self.count, self.partitions)):
+            rng.shuffle(sources)
+            for index, (name, offset, pool) in enumerate(sources, first):
+                key = rng.randbytes(8).hex() if self.keyed else name
+                yield {"host": key, **fields(rng, self.time(index), pool, offset + tick, index < self.half)}
+
+
+def _gauge(rng: random.Random, at: int, pool: Sequence[float], place: int, old: bool) -> Fields:
+    return {"time": at, "value": pool[place % len(pool)]}
+
+
+def _log_line(rng: random.Random, at: int, pool: Sequence[str], place: int, old: bool) -> Fields:
+    return {"time": at + int(rng.random() * STEP_SECS), "message": pool[place % len(pool)]}
+
+
+def _text(rng: random.Random, at: int, pool: Sequence[float], place: int, old: bool) -> Fields:
+    """About 170 bytes as JSON, which hardly compress."""
+    numbers = {"cpu": rng.getrandbits(13) / 100, "memory": rng.getrandbits(32)}
+    return {"time": at, "expires": at if old else at + _FAR_SECS, **numbers, "note": _noise(rng, 68)}
+
+
+def _wide(rng: random.Random, at: int, pool: Sequence[float], place: int, old: bool) -> Fields:
+    return {"time": at} | {f"f{number}": pool[(place + 37 * number) % len(pool)] for number in range(_WIDE_FIELDS)}
+
+
+def _large(rng: random.Random, at: int, pool: Sequence[float], place: int, old: bool) -> Fields:
+    return {"time": at, "note": _noise(rng, 1_000_000)}
+
+
+_FIELDS = {"gauges": _gauge, "logs": _log_line, "text": _text, "wide": _wide, "large": _large}
+
+
+def _noise(rng: random.Random, length: int) -> str:
+    return b64encode(rng.randbytes(length * 3 // 4), b"Az").decode()
 
 
 def host(number: int) -> str:
     return f"host-{number:06}"
-
-
-def row(rng: random.Random, key: str, at: int, expires: int) -> Fields:
-    return {
-        "host": key,
-        "time": at,
-        "expires": expires,
-        "cpu": rng.getrandbits(13) / 100,
-        "memory": rng.getrandbits(32),
-        "note": b64encode(rng.randbytes(51), b"Az").decode(),
-    }
-
-
-def new_rows(partitions: int) -> Iterator[Fields]:
-    """Endless rows for random partitions, each newer than any that a dataset has."""
-    rng, at = random.Random(1), START + _SPAN_SECS + 2 * _GAP_SECS
-    while at := at + 1:
-        yield row(rng, host(rng.randrange(partitions)), at, at + _FAR_SECS)
 
 
 def batched(items: Iterable[T], size: int = 10_000) -> Iterator[list[T]]:
@@ -89,11 +135,21 @@ def json_lines(rows: Iterable[Fields]) -> Iterator[bytes]:
     return map(msgspec.json.Encoder().encode_lines, batched(rows))
 
 
-def write_files(folder: Path, data: Dataset) -> None:
-    """rows.jsonl and rows.csv."""
-    with open(folder / "rows.jsonl", "wb") as lines, open(folder / "rows.csv", "w", newline="") as table:
-        writer = csv.writer(table, lineterminator="\n")
-        writer.writerow(COLUMNS)
-        for batch in batched(data.rows()):
-            lines.writelines(json_lines(batch))
-            writer.writerows(fields.values() for fields in batch)
+def point(gauge: Fields) -> str:
+    """In InfluxDB's line protocol, with a time in seconds."""
+    return f"cpu,host={gauge['host']} value={gauge['value']} {gauge['time']}\n"
+
+
+def write_file(path: Path, data: Dataset, form: Literal["jsonl", "csv", "line"]) -> None:
+    rows = data.rows()
+    with open(path, "w", newline="") as file:
+        if form == "csv":
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(data.example())
+            writer.writerows(map(dict.values, rows))
+        elif form == "line":
+            file.writelines(map(point, rows))
+        else:  # keyed rows age by their last write, which an import can set
+            file.buffer.writelines(
+                json_lines({**row, "_written_at": row["time"]} if data.keyed else row for row in rows)
+            )

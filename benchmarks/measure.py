@@ -1,37 +1,22 @@
-"""Clocks, percentiles and memory."""
+"""Clocks, percentiles, memory and bytes."""
 
 import statistics
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 
-
-class Run(NamedTuple):
-    """`began` is on the monotonic clock, which processes share."""
-
-    began: float
-    secs: float
-    p99_hold_secs: float = 0.0
-
-
-@dataclass
-class Peak:
-    bytes: int = 0
-
-
-def run(work: Callable[[], object]) -> Run:
-    began = time.monotonic()
-    work()
-    return Run(began, time.monotonic() - began)
+GAP_SECS = 1 / 200
 
 
 def timed(work: Callable[[], object]) -> float:
-    return run(work).secs
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
 
 
 def p99(samples: Sequence[float]) -> float:
@@ -53,21 +38,58 @@ def verify(what: str, found: object, expected: object) -> None:
 
 
 @contextmanager
-def peak_memory(pid: int) -> Iterator[Peak]:
-    """The largest resident size of a running process, sampled every 10 ms."""
-    process, peak, done = psutil.Process(pid), Peak(), threading.Event()
+def meanwhile(sample: Callable[[], float], gap_secs: float) -> Iterator[list[float]]:
+    """Take samples in another thread, at least one, until the block ends."""
+    samples: list[float] = []
+    done = threading.Event()
 
-    def sample() -> None:
-        with suppress(psutil.NoSuchProcess):
-            while True:
-                peak.bytes = max(peak.bytes, process.memory_info().rss)
-                if done.wait(0.01):
-                    return
+    def take() -> None:
+        samples.append(sample())
+        while not done.wait(gap_secs and gap_secs - time.monotonic() % gap_secs):
+            samples.append(sample())
 
-    sampler = threading.Thread(target=sample)
-    sampler.start()
-    try:
-        yield peak
-    finally:
-        done.set()
-        sampler.join()
+    with ThreadPoolExecutor(1) as pool:
+        taking = pool.submit(take)
+        try:
+            yield samples
+        finally:
+            done.set()
+        taking.result()
+
+
+def waits_during(job: Callable[[], object], request: Callable[[], object], gap_secs: float = GAP_SECS) -> list[float]:
+    """How long each of a steady flow of requests took while the job ran.
+
+    One that stalls also holds up those that were due meanwhile. They are counted too, or a stall of seconds would be
+    a single sample, which a percentile ignores.
+    """
+    with meanwhile(lambda: timed(request), gap_secs) as samples:
+        job()
+    if not gap_secs:  # requests that go back to back are not due at any time
+        return samples
+    return [secs - turn * gap_secs for secs in samples for turn in range(max(1, int(secs / gap_secs)))]
+
+
+def rest() -> None:
+    """No job, for the waits of an idle node."""
+    time.sleep(1)
+
+
+def peak_memory(pid: int, work: Callable[[], object]) -> float:
+    """The largest resident size of a running process during the work, sampled every 20 ms."""
+    process = psutil.Process(pid)
+    with meanwhile(lambda: process.memory_info().rss, 0.02) as sizes:
+        work()
+    return max(sizes)
+
+
+def bytes_written(pid: int | None = None) -> int:
+    """What a process has passed to the kernel's write calls so far. Only Linux says.
+
+    The kernel's own count of bytes for the disk is no use: it counts a whole large page of its cache for any change.
+    """
+    return psutil.Process(pid).io_counters().write_chars
+
+
+def size(files: Iterable[Path]) -> int:
+    return sum(file.stat().st_size for file in files)

@@ -1,1 +1,1 @@
-"""What people use instead of lastdb. Each module states its settings in SETTINGS."""
+"""What people use instead of lastdb. Each module's docstring states its settings."""

@@ -1,23 +1,27 @@
-"""PostgreSQL, on a Unix socket in a temporary folder."""
+"""PostgreSQL has typed columns, a primary key and a time index, 1 GB of warm buffers, a minimal WAL, and no autovacuum
+or JIT. COPY reads CSV and commits durably. A drain is one DELETE, then VACUUM and CHECKPOINT. With partitions there
+are ten, by time, and a drain drops five.
+"""
 
 import os
 import pwd
-import shutil
 import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import psycopg
 
-from benchmarks import measure, processes
+from benchmarks import processes
 from benchmarks.bench import Bench
-from benchmarks.data import Dataset, write_files
-from benchmarks.measure import Run, verify
+from benchmarks.data import Dataset
+from benchmarks.measure import timed, verify
 
+NAME, PARTITIONED = "PostgreSQL", "partitioned PostgreSQL"
 _CONFIG = {
     "shared_buffers": "1GB",
     "maintenance_work_mem": "256MB",
@@ -26,74 +30,67 @@ _CONFIG = {
     "max_wal_size": "8GB",
     "autovacuum": "off",
     "jit": "off",
+    "listen_addresses": "",
+    "port": "5432",
 }
-SETTINGS = (
-    f"typed columns, primary key and time index; {', '.join(f'{name}={value}' for name, value in _CONFIG.items())}. "
-    "A drain has warm buffers and synchronous_commit=off: DELETE by ctid, 10,000 at a time, VACUUM, CHECKPOINT. "
-    "COPY reads CSV and commits durably."
-)
-_CREATE = """
-    CREATE TABLE samples (host text, time bigint, expires bigint, cpu float8, memory bigint, note text,
-                          PRIMARY KEY (host, time));
-    CREATE INDEX by_time ON samples (time)"""
-# Each batch starts where the last one ended, and so does not wade through dead index entries.
-_DELETE = """
-    WITH gone AS (
-        DELETE FROM samples WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM samples WHERE time >= %s AND time < %s ORDER BY time LIMIT 10000))
-        RETURNING time)
-    SELECT max(time) FROM gone"""
+_TYPES = {str: "text", int: "bigint", float: "float8"}
+_OURS = "FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')"
 
 
-def program() -> Path | None:
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"), key=lambda path: float(path.parts[-3]))
-    found = shutil.which("postgres")
-    return debian[-1] if debian else Path(found).resolve() if found else None
+class Table(NamedTuple):
+    database: str
+    copy_rate: float
+    row_bytes: float
 
 
-def describe() -> str:
-    if not (postgres := program()):
-        return "PostgreSQL is skipped: it is not installed. Try: apt-get install postgresql"
-    return f"PostgreSQL {subprocess.check_output([postgres, '--version'], text=True).split()[2]}: {SETTINGS}"
+def _program() -> Path:
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: -float(path.parent.name))
+    return processes.program("postgres", "postgresql", *debian).resolve()
+
+
+def version() -> str:
+    return processes.output(_program(), "--version").split()[2]
 
 
 def _connect(folder: str, database: str = "postgres") -> psycopg.Connection:
     return psycopg.connect(host=folder, port=5432, user="bench", dbname=database, autocommit=True)
 
 
-def _answers(folder: str) -> bool:
-    try:
-        _connect(folder).close()
-    except psycopg.OperationalError:
-        return False
-    return True
-
-
-@contextmanager
-def _server() -> Iterator[str]:
+@cache
+def _server(bench: Bench) -> str:
+    """The folder of its Unix socket."""
+    postgres = _program()
     # Not in the scratch folder, which is closed to the user that PostgreSQL needs in place of root.
-    with tempfile.TemporaryDirectory(prefix="lastdb-bench-pg-") as folder:
-        options = {"cwd": folder}
-        if os.geteuid() == 0:
-            user = pwd.getpwnam("nobody")
-            os.chown(folder, user.pw_uid, user.pw_gid)
-            options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
-        postgres, cluster = program(), f"{folder}/cluster"
-        initdb = [postgres.with_name("initdb"), cluster, "--username=bench", "--auth=trust", "--locale=C"]
-        subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **options)
-        config = _CONFIG | {"listen_addresses": "", "port": "5432", "unix_socket_directories": folder}
-        words = [postgres, "-D", cluster, *(f"--{name}={value}" for name, value in config.items())]
-        with processes.server(words, partial(_answers, folder), signal.SIGINT, **options):
-            yield folder
+    folder = bench.servers.enter_context(tempfile.TemporaryDirectory(prefix="lastdb-bench-pg-"))
+    options, cluster = {"cwd": folder}, f"{folder}/cluster"
+    if os.geteuid() == 0:
+        user = pwd.getpwnam("nobody")
+        os.chown(folder, user.pw_uid, user.pw_gid)
+        options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+    initdb = [postgres.with_name("initdb"), cluster, "--username=bench", "--auth=trust", "--locale=C"]
+    subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **options)
+    words = [postgres, "-D", cluster, "-k", folder, *(f"--{name}={value}" for name, value in _CONFIG.items())]
+    bench.servers.enter_context(processes.server(words, lambda: _connect(folder).close(), signal.SIGINT, **options))
+    return folder
 
 
 @contextmanager
-def _database(folder: str, template: str = "template1") -> Iterator[psycopg.Connection]:
-    with _connect(folder, "template1") as admin:
-        admin.execute("DROP DATABASE IF EXISTS work")
-        admin.execute(f"CREATE DATABASE work TEMPLATE {template}")
-    with _connect(folder, "work") as db:
+def _database(bench: Bench, name: str, template: str = "template1") -> Iterator[psycopg.Connection]:
+    with _connect(_server(bench)) as admin:
+        admin.execute(f'DROP DATABASE IF EXISTS "{name}"')
+        admin.execute(f'CREATE DATABASE "{name}" TEMPLATE "{template}" STRATEGY FILE_COPY')
+    with _connect(_server(bench), name) as db:
         yield db
+
+
+def _create(db: psycopg.Connection, data: Dataset, partitioned: bool) -> None:
+    columns = ", ".join(f"{name} {_TYPES[type(value)]}" for name, value in data.example().items())
+    layout = "PARTITION BY RANGE (time)" if partitioned else ""
+    db.execute(f"CREATE TABLE samples ({columns}, PRIMARY KEY (host, time)) {layout}; CREATE INDEX ON samples (time)")
+    bounds = [data.time(data.count * tenth // 10) for tenth in range(10)] + [data.end]
+    for number in range(10 if partitioned else 0):
+        span = f"FROM ({bounds[number]}) TO ({bounds[number + 1]})"
+        db.execute(f"CREATE TABLE part_{number} PARTITION OF samples FOR VALUES {span}")
 
 
 def _copy(db: psycopg.Connection, file: Path) -> None:
@@ -102,41 +99,48 @@ def _copy(db: psycopg.Connection, file: Path) -> None:
             copy.write(block)
 
 
-def copy(bench: Bench, file: Path, count: int) -> Run:
-    def once() -> Run:
-        with _database(folder) as db:
-            db.execute(_CREATE)
-            run = measure.run(lambda: _copy(db, file))
-            verify("rows that COPY stored", db.execute("SELECT count(*) FROM samples").fetchone(), (count,))
-        return run
+@cache
+def table(bench: Bench, data: Dataset, partitioned: bool) -> Table:
+    name, file = f"{partitioned}-{data.name}"[:63], bench.file(data, "csv")
 
-    with _server() as folder:
-        return bench.repeat_peer(once)
-
-
-def _purge(db: psycopg.Connection, cutoff: int) -> None:
-    reached = 0
-    while reached is not None:
-        (reached,) = db.execute(_DELETE, (reached, cutoff), prepare=False).fetchone()
-    db.execute("VACUUM samples")
-    db.execute("CHECKPOINT")
-
-
-def drain(bench: Bench, data: Dataset) -> Run:
-    cutoff = data.cutoff(data.half)
-
-    def once() -> Run:
-        with _database(folder, "postgres") as db:
-            db.execute("SELECT pg_prewarm('samples'), pg_prewarm('samples_pkey'), pg_prewarm('by_time')")
-            db.execute("SET synchronous_commit = off; CHECKPOINT")
-            run = measure.run(lambda: _purge(db, cutoff))
-            counts = db.execute("SELECT count(*), count(*) FILTER (WHERE time >= %s) FROM samples", (cutoff,))
-            verify("PostgreSQL's stored and live rows", counts.fetchone(), (data.half, data.half))
-        return run
-
-    with _server() as folder:
-        with _connect(folder) as db:
-            db.execute(f"CREATE EXTENSION pg_prewarm; {_CREATE}")
-            _copy(db, bench.stored("files", data, write_files) / "rows.csv")
+    def once() -> Table:
+        with _database(bench, name) as db:
+            _create(db, data, partitioned)
+            secs = timed(lambda: _copy(db, file))
+            verify("rows that COPY stored", db.execute("SELECT count(*) FROM samples").fetchone(), (data.count,))
             db.execute("VACUUM (FREEZE, ANALYZE) samples")
-        return bench.repeat_peer(once)
+            db.execute("CHECKPOINT")  # or its writes would fall on whatever is measured next
+            (size,) = db.execute(f"SELECT sum(pg_relation_size(oid))::bigint {_OURS}").fetchone()
+        return Table(name, data.count / secs, size / data.count)
+
+    return bench.repeat(once)
+
+
+@contextmanager
+def _loaded(bench: Bench, data: Dataset, partitioned: bool) -> Iterator[psycopg.Connection]:
+    with _database(bench, "work", table(bench, data, partitioned).database) as db:
+        db.execute(f"CREATE EXTENSION pg_prewarm; SELECT pg_prewarm(oid) {_OURS}; SET synchronous_commit = off")
+        yield db
+
+
+def drain_rate(bench: Bench, data: Dataset, partitioned: bool = False) -> float:
+    delete = [f"DELETE FROM samples WHERE time < {data.cutoff}", "VACUUM samples"]
+    steps = [*(["DROP TABLE part_0, part_1, part_2, part_3, part_4"] if partitioned else delete), "CHECKPOINT"]
+
+    def once() -> float:
+        with _loaded(bench, data, partitioned) as db:
+            secs = timed(lambda: [db.execute(step) for step in steps])
+            counts = db.execute("SELECT count(*), count(*) FILTER (WHERE time >= %s) FROM samples", (data.cutoff,))
+            verify("PostgreSQL's stored and live rows", counts.fetchone(), (data.half, data.half))
+        return data.half / secs
+
+    table(bench, data, partitioned)
+    return bench.repeat(once)
+
+
+@cache
+def stats_secs(bench: Bench, data: Dataset) -> float:
+    """It has no aggregate for the last value, and is spared that."""
+    query = "SELECT host, count(value), min(value), max(value), avg(value), sum(value) FROM samples GROUP BY host"
+    with _loaded(bench, data, False) as db:
+        return bench.repeat(lambda: timed(lambda: verify("groups", len(db.execute(query).fetchall()), data.partitions)))

@@ -1,56 +1,62 @@
-"""Redis's active expiry, on a Unix socket in a temporary folder."""
+"""Redis is on a Unix socket. A drain is its active expiry at the most effort, with no persistence, held off until the
+clock starts. Beside the client it has `appendfsync always`, and redis-py has hiredis.
+"""
 
-import shutil
-import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 import redis
 
-from benchmarks import measure, processes
+from benchmarks import processes
 from benchmarks.bench import Bench
 from benchmarks.data import Dataset, batched
-from benchmarks.measure import Run, verify
+from benchmarks.measure import timed, verify
 
-SETTINGS = "active-expire-effort 10, hz 100, no persistence; expiry is held off until the clock starts."
-_OPTIONS = "--port 0 --appendonly no --hz 100 --active-expire-effort 10 --enable-debug-command local"
+NAME = "Redis"
+DURABLE = "--appendonly yes --appendfsync always"
+_EXPIRING = "--hz 100 --active-expire-effort 10 --enable-debug-command local"
 _SET_ALL = "for i, key in ipairs(KEYS) do redis.call('SET', key, ARGV[i + 1], 'PX', ARGV[1]) end"
 _YEAR_MS = 365 * 86_400_000
-_PATIENCE_SECS = 300
 
 
-def program() -> str | None:
-    return shutil.which("redis-server")
+def _program() -> Path:
+    return processes.program("redis-server", "redis-server")
 
 
-def describe() -> str:
-    if not (server := program()):
-        return "Redis is skipped: it is not installed. Try: apt-get install redis-server"
-    return f"Redis {subprocess.check_output([server, '--version'], text=True).split()[2][2:]}: {SETTINGS}"
+def version() -> str:
+    return processes.output(_program(), "--version").split()[2][2:]
+
+
+@contextmanager
+def server(bench: Bench, options: str) -> Iterator[str]:
+    """Gives the path of its socket."""
+    with bench.folder() as folder:
+        socket = folder / "redis.sock"
+        words = [_program(), *options.split(), "--port", "0", "--save", "", "--unixsocket", socket]
+        with processes.server(words, socket.stat, cwd=folder):
+            yield str(socket)
 
 
 def _load(client: redis.Redis, data: Dataset) -> None:
-    for number, batch in enumerate(batched(data.rows(), 1000)):
+    for batch in batched(data.rows(), data.partitions):
+        lifetime_ms = 1 if batch[0]["time"] < data.cutoff else _YEAR_MS
         keys = [f"{fields.pop('host')}:{fields.pop('time')}" for fields in batch]
-        lifetime_ms = 1 if number * 1000 < data.half else _YEAR_MS
         client.eval(_SET_ALL, len(keys), *keys, lifetime_ms, *map(msgspec.json.encode, batch))
 
 
 def _expire(client: redis.Redis, left: int) -> None:
     client.execute_command("DEBUG", "SET-ACTIVE-EXPIRE", 1)
-    deadline = time.monotonic() + _PATIENCE_SECS
-    while client.dbsize() > left and time.monotonic() < deadline:
+    while client.dbsize() > left:
         time.sleep(0.002)
 
 
-def drain(bench: Bench, data: Dataset) -> Run:
-    with bench.folder() as folder:
-        socket = Path(folder, "redis.sock")
-        words = [program(), *_OPTIONS.split(), "--save", "", "--unixsocket", socket]
-        with processes.server(words, socket.exists, cwd=folder), redis.Redis(unix_socket_path=str(socket)) as client:
-            client.execute_command("DEBUG", "SET-ACTIVE-EXPIRE", 0)
-            _load(client, data)
-            run = measure.run(lambda: _expire(client, data.half))
-            verify("Redis's left and expired keys", (client.dbsize(), client.info()["expired_keys"]), (data.half,) * 2)
-    return run
+def drain_rate(bench: Bench, data: Dataset) -> float:
+    with server(bench, _EXPIRING) as socket, redis.Redis(unix_socket_path=socket) as client:
+        client.execute_command("DEBUG", "SET-ACTIVE-EXPIRE", 0)
+        _load(client, data)
+        secs = timed(lambda: _expire(client, data.half))
+        verify("Redis's left and expired keys", (client.dbsize(), client.info()["expired_keys"]), (data.half,) * 2)
+    return data.half / secs

@@ -1,1 +1,1 @@
-"""Each section is a function that yields table rows. Its docstring is printed as its method."""
+"""Each module has CASES: functions, by name, that measure something and yield its rows of the table."""

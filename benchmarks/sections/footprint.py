@@ -1,62 +1,71 @@
-"""Memory, idle CPU and disk."""
+"""Memory, and what a node costs while it has nothing to do. Neither should grow with the store."""
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import psutil
 
-from benchmarks import ours
-from benchmarks.bench import Bench
-from benchmarks.data import Dataset
-from benchmarks.measure import peak_memory
-from benchmarks.ours import SCHEMA
-from benchmarks.peers import sqlite_job
-from benchmarks.report import BYTES, MEGABYTES, PERCENT, Row, bound, compare
-from node.system.home import Home
+from benchmarks import lastdb, measure, report
+from benchmarks.bench import BASELINE, Bench
+from benchmarks.data import LABELS, Dataset
+from benchmarks.lastdb import SCHEMA, Install
+from benchmarks.measure import verify
+from benchmarks.report import Row, Target
 
-_FLAT = 1.25
-
-
-def _peaks(bench: Bench, data: Dataset) -> list[int]:
-    """Of the daemon and of the command line, while half of the rows are drained."""
-    with ours.loaded(bench, data) as node, peak_memory(node.pid) as peak:
-        ttl = f"{ours.lifetime_secs(data.cutoff(data.half))}s"
-        costs = [
-            node.command("schema-retention", "set", "--schema", SCHEMA, "--ttl", ttl, "--yes"),
-            node.command("status"),
-            node.command("sweep"),
-            node.command("query", "--schema", SCHEMA, "--limit", str(data.count // 100)),
-        ]
-        node.verify_left(data, data.half)
-    return [peak.bytes, max(cost.peak_bytes for cost in costs)]
+_LARGE_ROWS = 4_000_000
+_LIMITS = {"The daemon's": lastdb.MEMORY, "The command's": Target("under", 120e6)}
 
 
-def _idle_cpu(bench: Bench, secs: int) -> float:
-    with ours.at_rest(bench, bench.series()) as node:
-        time.sleep(2)  # the first ticks finish the work of starting
-        return psutil.Process(node.pid).cpu_percent(secs) / 100
+def _peaks(install: Install, data: Dataset) -> tuple[tuple[float, float], tuple[float, float]]:
+    """The daemon's, then the command's: during the import, and while half of the rows are erased and some are read."""
+    loading, costs = install.import_cost(data), []
+    lines = (
+        ("schema-retention", "set", "--schema", SCHEMA, lastdb.ttl(data.cutoff), "--yes"),
+        ("status",),
+        ("sweep",),
+        ("query", "--schema", SCHEMA, f"--limit={data.count // 100}"),
+    )
+    with install.loaded(data) as node:
+        peak = measure.peak_memory(node.process.pid, lambda: costs.extend(node.command(*line) for line in lines))
+        verify("stored rows", node.stored_rows(), data.half)
+    return (loading.daemon_bytes, peak), (loading.command_bytes, max(cost.peak_bytes for cost in costs))
 
 
 def memory(bench: Bench) -> Iterator[Row]:
-    """Peak resident size over the import that loaded the home (for a kept home, as measured then), and over set,
-    status, a sweep of half of the rows and a query. Flat is taken to mean within a quarter.
-    """
-    small, large = bench.series(), bench.series(10_000_000)
-    for work, measure in (("import", ours.load_peaks), ("drain", _peaks)):
-        figures = zip(("Daemon", "CLI"), (150e6, 120e6), measure(bench, small), measure(bench, large), strict=True)
-        for who, limit, less, more in figures:
-            name, base = f"{who}, {work}", {f"{small.count:,} rows:": less}
-            yield bound(f"{name}, either size", MEGABYTES, max(less, more), "under", limit)
-            yield compare(f"{name}, {large.count:,} rows", MEGABYTES, more, base, "at most", _FLAT)
-    secs = bench.at_most(15, 2)
-    yield bound(f"Idle CPU over {secs} s, with a policy", PERCENT, _idle_cpu(bench, secs), "under", 0.005)
+    for kind in ("gauges", "text"):
+        ours, others = lastdb.with_baseline(bench, partial(_peaks, data=bench.dataset(kind)))
+        for place, (whose, limit) in enumerate(_LIMITS.items()):
+            work, beside = (
+                f"{whose} memory, {LABELS[kind]}: import, drain",
+                {name: each[place] for name, each in others.items()},
+            )
+            yield Row(work, report.size, ours[place], beside, limit, Target("at most", 1.3, BASELINE))
 
 
-def disk(bench: Bench) -> Iterator[Row]:
-    """The store's file after loading and a clean stop, neither compacted nor vacuumed."""
-    data = bench.series()
-    size = Home(ours.stored(bench, data)).store.stat().st_size / data.count
-    peers = {}
-    if bench.peers:
-        peers["SQLite job"] = (sqlite_job.stored(bench, data) / sqlite_job.FILE).stat().st_size / data.count
-    yield compare(f"Disk per row, {data.count:,} rows", BYTES, size, peers, "under", 1)
+def memory_growth(bench: Bench) -> Iterator[Row]:
+    small, large = bench.dataset("gauges"), bench.dataset("gauges", _LARGE_ROWS)
+    name, peaks = f"{small.count:,} rows", (_peaks(lastdb.ours(bench), data) for data in (small, large))
+    for (whose, limit), less, more in zip(_LIMITS.items(), *peaks, strict=True):
+        work = f"{whose} memory, {large.count:,} gauges: import, drain"
+        yield Row(work, report.size, more, {name: less}, limit, Target("at most", 1.25, name))
+
+
+def idle_pass(bench: Bench) -> Iterator[Row]:
+    ours, small = lastdb.ours(bench), bench.dataset("gauges", 10_000)
+    for data in (bench.dataset("gauges", _LARGE_ROWS), bench.short_partitions()):
+        name, size = f"{small.count:,} rows", f"{data.count:,} rows in {data.partitions:,} partitions"
+        with ours.at_rest(data) as large, ours.at_rest(small) as base:
+            for work, call in (("A pass with nothing to do", lastdb.Daemon.sweep), ("Status", lastdb.Daemon.status)):
+                more, less = measure.medians([partial(call, node) for node in (large, base)], 20, 10)
+                yield Row(f"{work}, {size}", report.secs, more, {name: less}, Target("at most", 1.5, name))
+
+
+def idle_cpu(bench: Bench) -> Iterator[Row]:
+    with lastdb.ours(bench).at_rest(bench.dataset("gauges")) as node:
+        time.sleep(bench.at_most(2, 0))  # the first ticks finish the work of starting
+        share = psutil.Process(node.process.pid).cpu_percent(bench.at_most(10, 1)) / 100
+    yield Row("Idle CPU, with a policy", report.percent, share, {}, Target("under", 0.005))
+
+
+CASES = {"memory": memory, "memory-growth": memory_growth, "idle-pass": idle_pass, "idle-cpu": idle_cpu}

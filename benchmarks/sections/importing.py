@@ -1,36 +1,39 @@
-"""Loading a file."""
+"""An import is the whole command, into an empty series of a running daemon. COPY cannot read JSON Lines into columns,
+so its figure for CSV stands for both.
+"""
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
-from benchmarks import ours
+from benchmarks import lastdb, report
 from benchmarks.bench import Bench
-from benchmarks.data import write_files
-from benchmarks.measure import Run, verify
-from benchmarks.peers import postgres, sqlite_job
-from benchmarks.report import RATE, Row, compare
+from benchmarks.data import LABELS, Kind
+from benchmarks.peers import postgres
+from benchmarks.report import Row, Target
+
+_COPY = "PostgreSQL COPY"
 
 
-def _import(bench: Bench, file: Path, count: int) -> Run:
-    with ours.empty(bench) as node:
-        cost = node.command("import", "--schema", ours.SCHEMA, file)
-        verify("rows imported", node.client.count(ours.SCHEMA), count)
-    return Run(0.0, cost.secs)
+def _import(kind: Kind, form: str, times: float, bench: Bench) -> Iterator[Row]:
+    data = bench.dataset(kind)
+    file = bench.file(data, form)
+
+    def once() -> float:
+        with lastdb.ours(bench).empty(stepped=False) as node:
+            node.create(data)
+            return data.count / node.load(file, data.count).secs
+
+    rate, peers = bench.repeat(once), bench.beside({_COPY: lambda: postgres.table(bench, data, False).copy_rate})
+    if kind == "gauges":
+        peers |= bench.beside({postgres.PARTITIONED: lambda: postgres.table(bench, data, True).copy_rate})
+    if form == "jsonl":
+        peers |= lastdb.of_baseline(bench, lambda install: data.count / install.import_cost(data).secs)
+    work = f"`import` of {'CSV' if form == 'csv' else 'JSON Lines'}, {LABELS[kind]}"
+    yield Row(work, report.rate, rate, peers, Target("at least", times, _COPY))
 
 
-def importing(bench: Bench) -> Iterator[Row]:
-    """The whole command, into an empty series of a running daemon. COPY cannot read JSON Lines into columns, so its
-    figure for CSV stands for both.
-    """
-    data = bench.series(500_000)
-    files, count, copy = bench.stored("files", data, write_files), data.count, {}
-    if bench.peers and postgres.program():
-        copy["PostgreSQL COPY"] = count / postgres.copy(bench, files / "rows.csv", count).secs
-    for form, file in (("JSON Lines", files / "rows.jsonl"), ("CSV", files / "rows.csv")):
-        rate, utils = count / bench.repeat(partial(_import, bench, file, count)).secs, {}
-        if bench.peers:
-            insert = partial(sqlite_job.insert_with_sqlite_utils, bench, file, count)
-            utils["sqlite-utils"] = count / bench.repeat_peer(insert).secs
-        for peers, times in ((copy, 1), (utils, 5)):
-            yield compare(f"Import {count:,} rows, {form}", RATE, rate, peers, "at least", times)
+CASES = {
+    f"{kind}-{form}": partial(_import, kind, form, times)
+    for kind, times in (("gauges", 1.5), ("text", 1))
+    for form in ("csv", "jsonl")
+}

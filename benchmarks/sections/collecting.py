@@ -1,0 +1,91 @@
+"""From a collector to an answer: line protocol in, and `stats` out."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from benchmarks import lastdb, measure, report
+from benchmarks.bench import Bench
+from benchmarks.data import Dataset
+from benchmarks.lastdb import SCHEMA, Daemon
+from benchmarks.measure import p99, timed, verify
+from benchmarks.peers import influx, postgres
+from benchmarks.report import Row, Target
+
+_STATS = msgspec.json.encode({"schema": SCHEMA, "field": "value", "by": ["host"]})
+
+
+def _write(bench: Bench, data: Dataset, node: Daemon) -> float:
+    node.create(hash_field="series")
+    rate = influx.write_rate(bench, node.http, SCHEMA, data)
+    verify("rows written", node.count(), data.count)
+    return rate
+
+
+def _collected(bench: Bench, data: Dataset) -> AbstractContextManager[Daemon]:
+    """Here `host` is a tag of each row. After an import it is the key."""
+
+    def fill(home: Path) -> None:
+        with ours.daemon(home) as node:
+            _write(bench, data, node)
+            node.tick()
+
+    ours = lastdb.ours(bench)
+    return ours.copy_of(bench.stored(f"collected-{data.name}", fill, keep=False))
+
+
+def _imported(bench: Bench, data: Dataset) -> AbstractContextManager[Daemon]:
+    return lastdb.ours(bench).loaded(data)
+
+
+def _stats_secs(node: Daemon) -> float:
+    """Without the start of a command or the decoding of the reply, as for the peers."""
+    return timed(lambda: node.http.send("/api/stats", _STATS))
+
+
+def write(bench: Bench) -> Iterator[Row]:
+    data = bench.dataset("gauges")
+
+    def once() -> float:
+        with lastdb.ours(bench).empty(stepped=False) as node:
+            return _write(bench, data, node)
+
+    bench.file(data, "line")
+    rate, peers = bench.repeat(once), bench.beside({influx.NAME: lambda: influx.figures(bench, data).write_rate})
+    yield Row("Durable writes by line protocol", report.rate, rate, peers, Target("at least", 0.5, influx.NAME))
+
+
+def _stats(how: str, opened: Callable[[Bench, Dataset], AbstractContextManager[Daemon]], bench: Bench) -> Iterator[Row]:
+    data = bench.dataset("gauges")
+    with opened(bench, data) as node:
+        counts = [group["count"] for group in msgspec.json.decode(node.http.send("/api/stats", _STATS))["groups"]]
+        verify("groups and their rows", (len(counts), sum(counts)), (data.partitions, data.count))
+        secs = bench.repeat(partial(_stats_secs, node))
+        command = partial(node.command, "stats", "--schema", SCHEMA, "--field=value", "--by=host")
+        peak = measure.peak_memory(node.process.pid, command)
+    peers = {influx.NAME: lambda: influx.figures(bench, data).stats_secs}
+    peers = bench.beside(peers | {postgres.NAME: lambda: postgres.stats_secs(bench, data)})
+    work, targets = "`stats --by host`", (Target("at most", 1, influx.NAME), Target("at most", 2, postgres.NAME))
+    yield Row(f"{work} of {data.count:,} gauges, {how}", report.secs, secs, peers, *targets)
+    yield Row(f"The daemon's memory during {work}, {how}", report.size, peak, {}, lastdb.MEMORY)
+
+
+def reads_during_stats(bench: Bench) -> Iterator[Row]:
+    data = bench.dataset("gauges")
+    with _imported(bench, data) as node, node.connect() as http:
+        read = lastdb.point_read(http, data)
+        busy = bench.gather(lambda: measure.waits_during(partial(_stats_secs, node), read))
+        idle = bench.gather(lambda: measure.waits_during(measure.rest, read))
+    target = Target("under", 3, "idle")
+    yield Row("A point read's p99 during `stats`", report.secs, p99(busy), {"idle": p99(idle)}, target)
+
+
+CASES = {
+    "write": write,
+    "stats": partial(_stats, "written by line protocol", _collected),
+    "stats-imported": partial(_stats, "imported", _imported),
+    "reads-during-stats": reads_during_stats,
+}
