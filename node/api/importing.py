@@ -27,9 +27,10 @@ def import_rows(node: Node, request: Import) -> Imported:
     before = Resume.parse(request.resume)
 
     def work(tx: Writing) -> Imported:
-        now_us, first_us = node.guard.now_us(), node.guard.reserve_write_times(len(request.rows))
+        clock, first_us = node.guard.read(), node.guard.reserve_write_times(len(request.rows))
         part, report = Part(before, first_us, len(request.rows)), Imported()
-        loader = Loader(node, tx, request.schema, now_us, part)
+        loader = Loader(node, tx, request.schema, clock, part)
+        loader.require_date()
         for index, fields in enumerate(request.rows):
             try:
                 added = _add(loader, fields, first_us + index, request.replace)

@@ -6,6 +6,7 @@ from node.api.inputs import Part
 from node.api.same_time import SameTime, content
 from node.api.writing import Target
 from node.errors import Conflict
+from node.retention.clock_guard import ClockReading
 from node.runtime import Node
 from node.store import PLAIN, Address, Row, RowOptions, Writing, check_depth
 from node.wire.base import Fields
@@ -23,11 +24,11 @@ class Added(Struct, gc=False):
 class Loader(Target):
     """Every change to the rows of a time series goes through these methods. Call `finish` after the last."""
 
-    def __init__(self, node: Node, tx: Writing, name: str, now_us: int, part: Part) -> None:
-        super().__init__(tx, name, now_us)
+    def __init__(self, node: Node, tx: Writing, name: str, clock: ClockReading, part: Part) -> None:
+        super().__init__(tx, name, clock)
         self._part = part
         self._time_field = self.schema.info.time_field
-        self._same_time = SameTime(tx, self.rows, now_us, part, node.crowded_times) if self._time_field else None
+        self._same_time = SameTime(tx, self.rows, clock.now_us, part, node.crowded_times) if self._time_field else None
 
     def add(self, address: Address, fields: Fields, written_us: int, own: RowOptions, *, replace: bool) -> Added:
         """In a time series the row joins the others of its time, or with `replace` takes their place."""
@@ -58,6 +59,8 @@ class Loader(Target):
         else:
             old = self.rows.find(address)
         is_older = aged and old is not None and written_us < old.written
+        if is_older and not replace:
+            self.require_verdict(address, old)
         if old and is_older and not (replace or old.expired or self._is_same(old, fields, own)):
             raise Conflict("The stored row was written later than this one; --replace overwrites it.", "")
         added = self._keep(address, fields, written_us, own, old, aged=aged)
@@ -69,6 +72,7 @@ class Loader(Target):
         self, address: Address, fields: Fields, written_us: int, old: Row | None, own: RowOptions = PLAIN
     ) -> bool:
         """Overwrites `old`, which is what `rows.find` gave. Returns whether the new row is already expired."""
+        self.require_date(own)
         expired = self.rows.put(address, fields, written_us, old, own)
         if self._same_time:
             self._same_time.wrote(address, fields, written_us)
@@ -76,6 +80,7 @@ class Loader(Target):
 
     def merge(self, address: Address, fields: Fields, written_us: int, old: Row | None, own: RowOptions | None) -> bool:
         """As `write`, but a live row keeps its other fields, and its own lifetime unless `own` is given."""
+        self.require_verdict(address, old)
         if old and not old.expired:
             fields = self.rows.fields(old) | fields
             if own is None and (old.expires or old.last_n):

@@ -40,7 +40,7 @@ def mutate_batch(node: Node, request: MutationBatch) -> BatchMutated:
 
 def _commit(node: Node, mutations: list[Mutation], ttl: str | None, before: Resume) -> tuple[list[Mutated], Part]:
     def work(tx: Writing) -> tuple[list[Mutated], Part]:
-        now_us, first_us = node.guard.now_us(), node.guard.reserve_write_times(len(mutations))
+        clock, first_us = node.guard.read(), node.guard.reserve_write_times(len(mutations))
         part = Part(before, first_us, len(mutations))
         loaders: dict[str, Loader] = {}
         results = []
@@ -49,7 +49,7 @@ def _commit(node: Node, mutations: list[Mutation], ttl: str | None, before: Resu
                 # Two names may mean one schema, whose rows must go through one buffer.
                 if (loader := loaders.get(mutation.schema)) is None:
                     label = tx.schema(mutation.schema).label
-                    loader = loaders.get(label) or Loader(node, tx, label, now_us, part)
+                    loader = loaders.get(label) or Loader(node, tx, label, clock, part)
                     loaders[mutation.schema] = loaders[label] = loader
                 results.append(
                     _apply(loader, mutation, ttl if mutation.ttl is None else mutation.ttl, first_us + index)
@@ -79,6 +79,8 @@ def _apply(loader: Loader, mutation: Mutation, ttl_text: str | None, written_us:
     time_field = schema.info.time_field
     has_range = bool(mutation.key_value and mutation.key_value.range)
     timed_now = bool(time_field) and time_field not in fields and not (removal or has_range)
+    if timed_now:
+        loader.require_date(timed_now=True)
     if removal and mutation.key_value and not fields:
         address = address_of(schema, mutation.key_value)
     else:
@@ -88,6 +90,8 @@ def _apply(loader: Loader, mutation: Mutation, ttl_text: str | None, written_us:
     joins = kind == "put" and time_field and not names_one_row
     old = None if joins else loader.rows.find(address)
     alive = old if old and not old.expired else None
+    if mutation.expected or mutation.must_exist or kind == "purge":
+        loader.require_verdict(address, old)
     if not alive and (mutation.must_exist or kind == "purge"):
         raise no_such_row(schema)
     current = loader.rows.fields(alive) if alive and (mutation.expected or mutation.increment) else {}

@@ -15,6 +15,7 @@ from node.api.row_checks import FieldChecker
 from node.api.schemas import users_schema
 from node.api.writing import Target, check_batch_size
 from node.errors import Invalid, NodeError, command, quoted
+from node.retention import policy
 from node.runtime import Node, View
 from node.store import (
     Address,
@@ -82,7 +83,9 @@ def put(node: Node, request: wire.PutChunks) -> wire.ChunksPut:
         fresh = [chunk for chunk in made if not _is_stored(tx.find(schema, chunk.address, now_us))]
 
     def work(tx: Writing) -> wire.ChunksPut:
-        target = Target(tx, schema.label, now_us)
+        target = Target(tx, schema.label, node.guard.read())
+        target.require_date()
+        policy.check_chunks(target.schema, target.schema.policy)
         first_us = node.guard.reserve_write_times(len(fresh))
         report = wire.ChunksPut(rejections=rejections)
         for written_us, chunk in enumerate(fresh, start=first_us):

@@ -58,7 +58,7 @@ def _accept_clock(node: Node, given: wire.Confirmation) -> bool:
         reading = node.guard.read()
         old_us, new_us = reading.sweep_us, reading.wall_us
         if reading.is_unset:
-            raise Conflict(f"The clock is not set: it reads {format_time(new_us)}.", "Set it.", code="clock_in_doubt")
+            raise reading.refusal("it cannot be accepted")
         if not reading.step_us:
             return False
 

@@ -9,9 +9,10 @@ import threading
 
 from msgspec import Struct, structs
 
+from node.errors import Conflict
 from node.system.clock import Clock
-from node.values.times import EARLIEST_SECS
-from node.values.units import DAY_US, HOUR_US, MINUTE_US, SECOND_US, YEAR_US
+from node.values.times import EARLIEST_SECS, format_second
+from node.values.units import DAY_US, HOUR_US, MINUTE_US, SECOND_US, YEAR_US, format_duration
 
 TOLERANCE_US = 10 * MINUTE_US
 # Time for a machine that has just booted to set its clock from the network.
@@ -73,6 +74,17 @@ class ClockReading(Struct, frozen=True, gc=False):
 
     def accepted(self) -> "ClockReading":
         return structs.replace(self, trusted_us=self.wall_us, step_us=0, downtime_limit_us=0)
+
+    def refusal(self, consequence: str) -> Conflict:
+        doubt, hint = "is not set", "Set the clock, then try again."
+        if not self.is_unset:
+            step = format_duration(abs(self.step_us) // SECOND_US, parts=2)
+            doubt = f"is {step} {'ahead of' if self.step_us > 0 else 'behind'} the last time that the node trusted"
+            hint = "Set the clock; or if it is right: lastdb sweep --accept-clock"
+            if wait_us := self.wait_us:
+                hint += f" (the node accepts it unasked in {format_duration(wait_us // SECOND_US + 1, parts=2)})"
+        message = f"The clock reads {format_second(self.wall_us)} and {doubt}, so {consequence}."
+        return Conflict(message, hint, code="clock_in_doubt")
 
 
 class ClockGuard:

@@ -89,11 +89,30 @@ def check(tx: Reading, schema: Schema, policy: Settings) -> None:
         raise Invalid(f"--keep-last has no effect on {schema.label}, which holds one row.", "Use --ttl.")
     if policy.schedule is not None:
         check_schedule(policy.schedule)
+    if schema.has_chunks:
+        check_chunks(schema, policy)
     old = schema.policy or Settings()
     if policy.age_field not in (None, old.age_field):
         _check_field(tx, schema, "--age-from", policy.age_field or "")
     if policy.expires_field not in (None, old.expires_field):
         _check_field(tx, schema, "--expires-field", policy.expires_field or "")
+
+
+def chunk_problem(schema: Schema, policy: Settings | None) -> str | None:
+    """A chunk's samples share one row, which has their time but none of their other fields."""
+    for option, name in (("--age-from", policy.age_field), ("--expires-field", policy.expires_field)) if policy else ():
+        if name not in (None, schema.info.time_field):
+            return f"{option} reads the field {quoted(name)}, which a chunk lacks, so it would never expire chunks"
+    return None
+
+
+def check_chunks(schema: Schema, policy: Settings | None) -> None:
+    if problem := chunk_problem(schema, policy):
+        raise Conflict(
+            f"{schema.label} cannot have both chunks and this policy: {problem}.",
+            "Keep chunks in a schema of their own, with --ttl and --age-from key.",
+            code="chunk_policy",
+        )
 
 
 def _check_partitions(schema: Schema, policy: Settings) -> None:

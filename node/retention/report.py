@@ -4,6 +4,7 @@ from node import store
 from node.config import Config
 from node.retention import cadence
 from node.retention.clock_guard import ClockGuard
+from node.retention.policy import chunk_problem
 from node.retention.progress import SweepState
 from node.store import (
     Reading,
@@ -105,7 +106,7 @@ class Reporter:
             max_hold_us=counters.max_hold_us,
             p99_hold_us=progress.p99_hold_us,
             next_run_secs=None if state in ("paused", "disabled") else max(-((now_us - due_us) // SECOND_US), 0),
-            last_error=schema.policy_error or counters.last_error,
+            last_error=_problem(schema) or counters.last_error,
             rows_undated=tx.undated_rows(schema),
             rows_far_ahead=tx.rows_ahead(schema, self._now_us, limits.BACKLOG_ROWS),
             pins=tx.pin_count(schema),
@@ -116,7 +117,7 @@ class Reporter:
         block = cadence.blocked(self._state, self._paused, schema)
         if block and block is not cadence.BACKUP:
             return block.state, block.reason
-        if schema.policy_error or progress.counters.failures_in_a_row:
+        if _problem(schema) or progress.counters.failures_in_a_row:
             return "failing", None
         if block:
             return block.state, block.reason
@@ -130,6 +131,11 @@ class Reporter:
         if self._clock.step_us:
             return "waiting", "clock"
         return ("waiting", "schedule") if pace.schedule and due_us > self._now_us else ("idle", None)
+
+
+def _problem(schema: Schema) -> str | None:
+    """A home from before chunks were checked against their policy may have both."""
+    return schema.policy_error or (chunk_problem(schema, schema.policy) if schema.has_chunks else None)
 
 
 def shown_pin(pin: store.Pin) -> Pin:

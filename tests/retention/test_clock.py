@@ -1,7 +1,13 @@
 """A wrong clock may hide a row for a while. It never gets a live one erased, or an expired one served."""
 
+from contextlib import closing
+
 import pytest
-from harness import DAY, HOUR, MINUTE, START_SECS, YEAR, changes, ledger
+from harness import DAY, HOUR, MINUTE, START_SECS, YEAR, LocalNode, changes, ledger
+
+from node.errors import Conflict
+from node.wire import routes
+from node.wire.rows import Expected, Mutation
 
 
 @pytest.fixture
@@ -144,6 +150,85 @@ def test_the_audit_keeps_what_was_done_under_a_wrong_clock_for_its_usual_time(gu
         guarded.tick()
         deletes = [entry for entry in ledger(guarded, "Series") if entry.caller == "user"]
         assert (len(deletes), len(changes(guarded))) == (entries, 2 * entries)
+
+
+def assert_refused(write):
+    with pytest.raises(Conflict, match="The clock reads") as refusal:
+        write()
+    assert refusal.value.code == "clock_in_doubt"
+
+
+@pytest.fixture
+def sessions(node):
+    node.create_schema("Session", hash_field="id")
+    node.set_retention("Session", "1d")
+    node.series()
+    return node
+
+
+@pytest.mark.parametrize("at_boot", [-START_SECS, -DAY])
+def test_a_node_that_has_lost_the_time_takes_only_rows_that_bring_their_own(sessions, clock, at_boot):
+    reboot(sessions, at_boot)
+    assert_refused(lambda: sessions.put("Session", {"id": "a"}))
+    assert_refused(lambda: sessions.import_rows("Session", [{"id": "a"}]))
+    assert_refused(lambda: sessions.put("Series", {"host": "a"}))
+    assert_refused(lambda: sessions.put("Series", {"host": "a", "time": START_SECS}, ttl="1h"))
+    sessions.put("Series", {"host": "a", "time": START_SECS})
+    clock.jump(3 * DAY - at_boot)
+    sessions.put("Session", {"id": "a"})
+    clock.advance(DAY - 1)
+    sessions.sweep()
+    assert (sessions.count("Session"), sessions.stored()) == (1, 1)
+
+
+def test_a_home_made_in_1970_names_the_clock_and_follows_it_once_it_is_set(tmp_path, clock):
+    clock.jump(60 - START_SECS)
+    with closing(LocalNode(tmp_path / "board", clock)) as node:
+        node.series()
+        assert_refused(lambda: node.put("Series", {"host": "a"}))
+        clock.jump(START_SECS - 60)
+        assert (int(node.put("Series", {"host": "a"}).range[:20]), step(node)) == (START_SECS, None)
+        node.stop()
+
+
+@pytest.mark.parametrize("ahead", [15 * MINUTE, DAY])
+def test_a_moment_ahead_leaves_no_mark_on_later_writes_or_on_a_cap(sessions, clock, ahead):
+    sessions.create_schema("Latest", hash_field="id")
+    sessions.set_retention("Latest", keep_last=1)
+    clock.jump(ahead)
+    sessions.put("Session", {"id": "during"})
+    assert_refused(lambda: sessions.put("Latest", {"id": "during"}))
+    assert_refused(lambda: sessions.put("Session", {"id": "b"}, ttl="last:1"))
+    clock.jump(-ahead)
+    clock.advance(1)
+    assert int(sessions.put("Series", {"host": "a"}).range[:20]) == clock.now
+
+
+def test_writes_go_on_after_an_ordinary_reboot_and_keep_their_whole_lifetime(sessions, clock):
+    sessions.set_retention("Session", keep_last=5)
+    reboot(sessions, 3 * DAY)
+    sessions.put("Session", {"id": "a"})
+    for seconds, rows in ((DAY, 1), (1, 0)):
+        clock.advance(seconds)
+        sessions.sweep()
+        assert sessions.stored("Session") == rows
+
+
+def test_a_write_never_takes_for_absent_a_row_that_only_one_clock_has_expired(sessions, clock):
+    sessions.put("Session", {"id": "long gone", "hits": 1}, ttl="1s")
+    sessions.put("Session", {"id": "a", "hits": 1})
+    clock.advance(2)
+    clock.jump(2 * DAY)
+
+    def change(id, kind, **how):
+        return sessions.call(routes.MUTATE, Mutation("Session", kind, {"id": id}, **how))
+
+    assert_refused(lambda: change("a", "update"))
+    assert_refused(lambda: change("a", "update", increment={"hits": 1}))
+    assert_refused(lambda: change("a", "put", expected=Expected(type="absent", field="hits")))
+    assert change("long gone", "update", increment={"hits": 1}).values == {"hits": 1}
+    clock.jump(-2 * DAY)
+    assert sessions.get("Session", "a") == {"id": "a", "hits": 1}
 
 
 def test_a_clock_that_is_not_set_cannot_be_accepted(guarded, clock):

@@ -35,7 +35,7 @@ def test_a_pin_brings_a_row_back_and_nothing_erases_or_overwrites_it(node, targe
     node.tick()
     assert node.count("Series") == node.stored() == kept
     for attempt in (
-        lambda: node.put("Series", {"host": "a", "time": START_SECS - 100}),
+        lambda: node.put("Series", {"host": "a", "time": START_SECS - 100, "v": 1}, replace=True),
         lambda: node.delete("Series", "a", str(START_SECS - 100)),
     ):
         with pytest.raises(Conflict) as refusal:

@@ -4,7 +4,10 @@ import pytest
 from harness import HOUR, START_SECS, json_lines, problems
 
 from node.errors import Conflict
+from node.retention import policy
 from node.store import RowWriter
+from node.wire import routes
+from node.wire.disk import PutChunks
 
 RAW = ["--schema", "Series", "--hash", "a"]
 
@@ -111,3 +114,24 @@ def test_a_chunk_put_again_after_it_expired_is_stored_anew(sampled, clock, tmp_p
 
 def test_export_says_that_it_leaves_the_files_out(sampled):
     assert "leaves out this schema's chunk files" in sampled.cli("export", "--schema", "Series").stderr
+
+
+@pytest.mark.parametrize("by_field", [{"age_from": "field:seen"}, {"expires_field": "seen"}])
+def test_chunks_and_a_policy_that_cannot_expire_them_are_refused_in_either_order(node, by_field, monkeypatch):
+    samples = [{"time": START_SECS, "seen": START_SECS}]
+    for name in ("PolicyFirst", "ChunksFirst"):
+        node.create_schema(name, hash_field="host", time_field="time", fields={"seen": None})
+    node.set_retention("PolicyFirst", "1h", **by_field)
+    node.call(routes.PUT_CHUNKS, PutChunks(schema="ChunksFirst", hash="a", samples=samples))
+    for second in (
+        lambda: node.call(routes.PUT_CHUNKS, PutChunks(schema="PolicyFirst", hash="a", samples=samples)),
+        lambda: node.set_retention("ChunksFirst", "1h", **by_field),
+    ):
+        with pytest.raises(Conflict, match="never expire chunks"):
+            second()
+    node.tick()
+    assert len(files(node)) == 1
+
+    monkeypatch.setattr(policy, "check_chunks", lambda *_: None)  # as in a home from the first release
+    node.set_retention("ChunksFirst", "1h", **by_field)
+    assert "never expire chunks" in node.cli("status", "--check", code=1).output
