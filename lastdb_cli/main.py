@@ -19,6 +19,8 @@ _MODULES = {
     "status": "status",
     "schema": "schema",
     **dict.fromkeys(("put", "get", "query", "delete", "follow"), "rows"),
+    "stats": "stats",
+    "partitions": "stats",
     "import": "importing",
     "export": "exporting",
     "schema-retention": "retention",

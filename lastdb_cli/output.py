@@ -84,7 +84,8 @@ def note_hidden(count: int | None) -> None:
         note(f"{counted(count, 'expired row')} hidden; --include-expired shows what is not yet erased.")
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, figures: int = 0) -> None:
+    """On a terminal the last `figures` columns stand to the right, and are never folded."""
     cells = [[safe(cell) for cell in row] for row in (headers, *rows)]
     if not sys.stdout.isatty():
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -92,10 +93,13 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         return
     from rich import box
     from rich.console import Console
-    from rich.table import Column, Table
+    from rich.table import Table
     from rich.text import Text
 
-    drawn = Table(*(Column(Text(name), overflow="fold") for name in cells[0]), box=box.SIMPLE_HEAD, show_edge=False)
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=bool(figures))
+    for place, name in enumerate(cells[0], start=-len(headers)):
+        is_figure = place >= -figures
+        drawn.add_column(Text(name), overflow="fold", justify="right" if is_figure else "left", no_wrap=is_figure)
     for row in cells[1:]:
         drawn.add_row(*map(Text, row))
     Console().print(drawn)

@@ -21,6 +21,7 @@ from node.api import (
     samples,
     schemas,
     status,
+    summarising,
     sweeping,
 )
 from node.errors import Invalid, NodeError, from_os_error
@@ -50,6 +51,8 @@ HANDLERS: dict[AnyRoute, Callable[[Any, Any], Any]] = {
     routes.QUERY: queries.query,
     routes.LIST_KEYS: queries.list_keys,
     routes.EXPORT: queries.export,
+    routes.STATS: summarising.stats,
+    routes.PARTITIONS: summarising.partitions,
     routes.LEDGER: audit.ledger,
     routes.CHANGES: audit.changes,
     routes.RETENTION: policies.retention,

@@ -11,6 +11,7 @@ from node.errors import Conflict, DiskFull, Invalid, command, quoted
 from node.retention import cadence, confirmation, policy, reindexing
 from node.retention.report import Reporter
 from node.runtime import Node, View
+from node.stats import chain
 from node.store import (
     Reading,
     Rules,
@@ -61,11 +62,14 @@ def _change(
     with node.state.standing_back(schema.id for schema in schemas), node.control:
         with node.store.reading() as tx:
             schemas = [tx.reload(schema) for schema in schemas]
+            after = {schema.id: make(schema) for schema, make in zip(schemas, wanted.values(), strict=True)}
+            for schema in schemas:
+                chain.check(tx, schema, after)
         changes = count_rows(
             node,
             lambda tx: [
-                _preview(tx, tx.reload(schema), make(schema), node.guard.now_us(), always=action != "apply")
-                for schema, make in zip(schemas, wanted.values(), strict=True)
+                _preview(tx, tx.reload(schema), after[schema.id], node.guard.now_us(), always=action != "apply")
+                for schema in schemas
             ],
         )
         real = [(s, c) for s, c in zip(schemas, changes, strict=True) if c.before != c.after or s.policy_error]

@@ -153,6 +153,12 @@ def _within_times(schema: Schema, span: Span, request: wire.Query, now_us: int) 
     return msgspec.structs.replace(span, written_since=since_us, written_until=until_us)
 
 
+def span_of(schema: Schema, hash: str | None, since: wire.Time | None, until: wire.Time | None, now_us: int) -> Span:
+    """The rows that `query` reads with this --hash, --since and --until."""
+    (span,) = _spans(schema, wire.Filter(hash_key=hash))
+    return _within_times(schema, span, wire.Query(schema.label, since=since, until=until), now_us)
+
+
 def list_keys(view: View, request: wire.ListKeys) -> wire.Listed:
     limit = min(request.limit or _DEFAULT_PAGE_ROWS, limits.PAGE_ROWS)
     try:

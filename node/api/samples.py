@@ -17,6 +17,7 @@ from node.api.writing import Target, check_batch_size
 from node.errors import Invalid, NodeError, command, quoted
 from node.retention import policy
 from node.runtime import Node, View
+from node.stats import chain
 from node.store import (
     Address,
     Row,
@@ -84,6 +85,7 @@ def put(node: Node, request: wire.PutChunks) -> wire.ChunksPut:
 
     def work(tx: Writing) -> wire.ChunksPut:
         target = Target(tx, schema.label, node.guard.read())
+        chain.require_none(tx, schema)
         target.require_date()
         policy.check_chunks(target.schema, target.schema.policy)
         first_us = node.guard.reserve_write_times(len(fresh))

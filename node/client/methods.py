@@ -13,7 +13,8 @@ from node.client.conversion import Duration, KeyPart, Moment
 from node.errors import Invalid, NotFound
 from node.values import limits
 from node.wire import disk, retention, routes, rows, schemas
-from node.wire.base import Fields, Key, Nothing
+from node.wire import stats as summaries
+from node.wire.base import Conditions, Fields, Key, Nothing
 from node.wire.routes import Request, Response, Route
 from node.wire.status import Status
 
@@ -163,6 +164,43 @@ class Client(Caller):
             schema, filter=rows.Filter(hash_key=conversion.key_part(hash)), limit=0, include_expired=include_expired
         )
         return self.call(routes.QUERY, query).total_count or 0
+
+    def stats(
+        self,
+        schema: str,
+        field: str,
+        hash: KeyPart | None = None,
+        *,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        where: Conditions | None = None,
+        by: str | Sequence[str] = (),
+        every: Duration | None = None,
+    ) -> summaries.StatsReply:
+        """Count, min, max, mean, sum and last of a field, over the schema and its rollups."""
+        request = summaries.Stats(
+            schema,
+            field,
+            conversion.key_part(hash),
+            conversion.moment(since),
+            conversion.moment(until),
+            where or {},
+            [by] if isinstance(by, str) else list(by),
+            None if every is None else conversion.seconds(every),
+        )
+        return self.call(routes.STATS, request)
+
+    def partitions(self, schema: str, *, silent_for: Duration | None = None) -> Iterator[summaries.Partition]:
+        """In order of hash. With `silent_for`, only those whose newest row is older than that."""
+        return (each for page in self.partition_pages(schema, silent_for=silent_for) for each in page.partitions)
+
+    def partition_pages(self, schema: str, *, silent_for: Duration | None = None) -> Iterator[summaries.Partitions]:
+        request = summaries.ListPartitions(schema, None if silent_for is None else conversion.seconds(silent_for))
+        while True:
+            yield (page := self.call(routes.PARTITIONS, request))
+            if page.next_cursor is None:
+                return
+            request.cursor = page.next_cursor
 
     def export_pages(self, schema: str, *, include_expired: bool = False) -> Iterator[rows.Exported]:
         request = rows.Export(schema, include_expired=include_expired)

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from node.stats.columns import Rows
+from node.stats.columns import Rows, is_one_text
 from node.wire.base import Conditions
 
 _decode = msgspec.json.Decoder(int | float | bool).decode
@@ -24,7 +24,7 @@ class Where:
             if not chosen or name not in rows.names:
                 return ()
             cells = rows.column(name)
-            if type(cells[0]) is str and cells.count(cells[0]) == len(cells):
+            if is_one_text(cells):
                 chosen = chosen if cells[0] in forms else ()
             else:
                 # In Python True equals 1, which it must not here.

@@ -79,6 +79,11 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     grace_seconds: Annotated[Seconds | None, Setting(
         "grace", "DURATION", "Erase this long after expiry.", "grace_seconds", DURATION,
         "grace", duration_in_words)] = None
+    roll_up_seconds: Annotated[Seconds | None, Setting(
+        "roll_up", "DURATION", "Summarise what the sweep takes, by periods this long.", "roll_up_seconds", DURATION,
+        "roll up", lambda secs: f"by periods of {duration_in_words(secs)}")] = None
+    into: Annotated[str | None, Setting(
+        "into", "SCHEMA", "The schema that gets those summaries.", "into", TEXT, "into")] = None
     hash_partitions: Annotated[list[str] | None, Setting(
         "hash", "P", "Cover only these partitions; repeatable.", "hash_partitions", Notation("a list of names"),
         "covers", lambda hashes: f"only {', '.join(hashes)}")] = []

@@ -4,7 +4,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from node.wire import disk, retention, rows, schemas, status
+from node.wire import disk, retention, rows, schemas, stats, status
 from node.wire.base import Nothing, Reply
 
 Request = TypeVar("Request", bound=Struct)
@@ -68,6 +68,8 @@ GET = Route("POST /api/get", rows.Get, rows.Got, "read", pool="loop")
 QUERY = Route("POST /api/query", rows.Query, rows.Page, "read")
 LIST_KEYS = Route("GET /api/list", rows.ListKeys, rows.Listed, "read")
 EXPORT = Route("POST /api/export", rows.Export, rows.Exported, "read")
+STATS = Route("POST /api/stats", stats.Stats, stats.StatsReply, "read")
+PARTITIONS = Route("GET /api/partitions", stats.ListPartitions, stats.Partitions, "read")
 LEDGER = Route("GET /api/db/delete-ledger", rows.ReadAudit, rows.LedgerReply, "read")
 CHANGES = Route("GET /api/db/change-log", rows.ReadAudit, rows.ChangeLog, "read")
 

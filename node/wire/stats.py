@@ -34,11 +34,11 @@ class Group(Struct, gc=False):
 
 
 class StatsReply(Reply):
-    """`skipped` counts the values that are not numbers. `coarser` says where a rollup has less detail than asked."""
+    """`skipped` counts the values that are not numbers. `notes` say where a rollup has less detail than asked."""
 
     groups: list[Group]
     skipped: int
-    coarser: list[str]
+    notes: list[str]
 
 
 class ListPartitions(SchemaRef):
