@@ -6,3 +6,13 @@ ALTER TABLE rows RENAME COLUMN doubt TO undated;
 ALTER TABLE partitions RENAME COLUMN doubts TO undated;
 ALTER TABLE classes RENAME COLUMN doubts TO undated;
 ALTER TABLE chunk_files RENAME COLUMN loose TO orphaned;
+
+-- A chunk file counts as the space that it takes, which is whole blocks of 4,096 bytes.
+DROP TRIGGER chunk_file_added;
+DROP TRIGGER chunk_file_removed;
+CREATE TRIGGER chunk_file_added AFTER INSERT ON chunk_files
+    BEGIN UPDATE meta SET value = value + (new.bytes + 4095) / 4096 * 4096 WHERE name = 'chunk_bytes'; END;
+CREATE TRIGGER chunk_file_removed AFTER DELETE ON chunk_files
+    BEGIN UPDATE meta SET value = value - (old.bytes + 4095) / 4096 * 4096 WHERE name = 'chunk_bytes'; END;
+UPDATE meta SET value = (SELECT coalesce(sum((bytes + 4095) / 4096 * 4096), 0) FROM chunk_files)
+    WHERE name = 'chunk_bytes';

@@ -36,7 +36,8 @@ def test_each_hour_has_a_manifest_and_a_repeat_adds_nothing(sampled, tmp_path):
     assert (first["count"], first["first"], first["last"]) == (60, "2027-01-15T05:00:00Z", "2027-01-15T05:59:00Z")
     assert sampled.home.chunks / first["chunk"] in files(sampled)
     assert (len(files(sampled)), sampled.stored()) == (3, 3)
-    assert sampled.status().disk.chunk_bytes == sum(path.stat().st_size for path in files(sampled))
+    assert all(path.stat().st_size < 4096 for path in files(sampled))
+    assert sampled.status().disk.chunk_bytes == 3 * 4096
 
 
 def test_a_range_comes_back_in_time_order_across_overlapping_chunks(sampled):
