@@ -115,6 +115,7 @@ class Writing(Reading):
 
     # The audit
     record_change = _method(audit.record_change)
+    forget_key_in_audit = _method(audit.forget_key)
     trim_audit = _method(audit.trim)
     pull_back_audit = _method(audit.pull_back)
 

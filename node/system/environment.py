@@ -2,6 +2,7 @@
 
 import math
 import os
+import pwd
 import re
 
 from node.errors import Invalid, quoted
@@ -34,6 +35,15 @@ def tick_secs() -> float:
     if not 0.001 <= seconds <= 1_000_000:
         raise Invalid(f"{TICK} is {quoted(text)}; it must be from 0.001 to 1000000 seconds.", f"{TICK}=1")
     return seconds
+
+
+def user() -> str:
+    """Who runs this process, and behind `sudo` who started it."""
+    try:
+        name = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # a container may run as a user id that has no name
+        name = f"uid {os.getuid()}"
+    return f"{asker} as {name}" if (asker := os.environ.get("SUDO_USER")) else name
 
 
 def s3_variables() -> dict[str, str]:

@@ -6,11 +6,13 @@ import msgspec
 
 from node.store.engine.session import Session, to_json
 from node.store.rows.orderings import NEVER
+from node.wire.base import Key
 
 SWEEP = "ttl-sweep"
 USER = "user"
 
 _LEDGERS = ("erasures", "changes")
+_FORGOTTEN = "(deleted)"
 _DROPPED_SCHEMAS = 0
 _TRIM_STEP = 2000
 _ADD_TOTALS = """INSERT INTO totals VALUES (?, ?, ?)
@@ -68,6 +70,30 @@ def trim(session: Session, oldest_us: int, most_entries: int) -> None:
             f" AND (at < ? OR id <= (SELECT max(id) FROM {table}) - ?)",
             (oldest_us, most_entries),
         )
+
+
+def forget_key(session: Session, label: str, key: Key) -> None:
+    """Blank a deleted row's key, or a deleted partition's hash, where past changes of pins and policies name it."""
+    found = session.all(
+        "SELECT id, before, after FROM changes WHERE schema = ? AND instr(before || after, ?)",
+        (label, to_json(key.hash or key.range or "")),
+    )
+    for id, *sides in found:
+        blanked = [to_json(_without(msgspec.json.decode(side), key)) for side in sides]
+        session.run("UPDATE changes SET before = ?, after = ? WHERE id = ?", (*blanked, id))
+
+
+def _without(side: Any, key: Key) -> Any:
+    if not isinstance(side, dict):
+        return side
+    if (pinned := side.get("key")) and pinned["hash"] == key.hash and key.range in (None, pinned["range"]):
+        side["key"] = {part: value and _FORGOTTEN for part, value in pinned.items()}
+    if key.range is None:
+        if hashes := side.get("hash_partitions"):
+            side["hash_partitions"] = [_FORGOTTEN if hash == key.hash else hash for hash in hashes]
+        if key.hash in (lifetimes := side.get("hash_ttl_seconds") or {}):
+            lifetimes[_FORGOTTEN] = lifetimes.pop(key.hash)
+    return {name: _without(value, key) if name == "policy" else value for name, value in side.items()}
 
 
 def pull_back(session: Session, now_us: int) -> None:
