@@ -8,8 +8,8 @@ from itertools import islice
 from operator import itemgetter
 
 import msgspec
-from msgspec import Struct
 
+from node import chunk_files
 from node.api import addresses
 from node.api.row_checks import FieldChecker
 from node.api.schemas import users_schema
@@ -40,19 +40,12 @@ from node.wire.rows import Rejection
 _MANIFEST_FIELDS = ("chunk", "count", "checksum", "first", "last")
 
 
-class _Content(Struct):
-    """What a chunk file holds, as JSON under zstd."""
-
-    times_us: list[int]
-    samples: list[Fields]
-
-
 class _Chunk:
     def __init__(self, hash: str, timed: list[tuple[int, Fields]]) -> None:
         import zstandard
 
         timed.sort(key=itemgetter(0))
-        plain = msgspec.json.encode(_Content([at for at, _ in timed], [sample for _, sample in timed]))
+        plain = msgspec.json.encode(chunk_files.Content([at for at, _ in timed], [sample for _, sample in timed]))
         self.count, self.first_us, self.last_us = len(timed), timed[0][0], timed[-1][0]
         self.packed = zstandard.compress(plain)
         self.file = chunks.describe(self.packed)
@@ -162,16 +155,14 @@ def list_chunks(view: View, request: wire.ListChunks) -> wire.ChunksListed:
 
 
 def read_chunk(view: View, request: wire.ReadChunk) -> wire.ChunkSamples:
-    import zstandard
-
     with view.store.reading() as tx:
         schema, now_us = tx.schema(request.schema), view.guard.now_us()
         address = (_partition(schema, request.hash), schema.position(request.range))
         row = tx.find(schema, address, now_us)
         file = tx.chunk_file(row.chunk) if row and row.chunk and not row.expired else None
-    if row is None or file is None or (packed := chunks.read(view, file)) is None:
+    if row is None or file is None or (packed := chunk_files.read(view.store, view.home.chunks, file)) is None:
         return wire.ChunkSamples([], [])
-    content = msgspec.json.decode(zstandard.decompress(packed), type=_Content)
+    content = chunk_files.unpack(packed)
     since_us, until_us = addresses.time_range_us(request.since, request.until, now_us)
     if not row.pinned_in(schema):
         since_us = max(since_us, schema.rules.key_cutoff_us(row.hash, now_us))

@@ -1,5 +1,6 @@
 """The store: one SQLite file, behind read and write transactions. Other packages import only what is named here."""
 
+from node.store.catalog.archives import Receipt
 from node.store.catalog.audit import SWEEP, USER, AuditPage
 from node.store.catalog.chunk_index import ChunkFile
 from node.store.catalog.pins import Pin, PinTarget

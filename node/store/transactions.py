@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from node.store import integrity
-from node.store.catalog import audit, chunk_index, pins, saved_counters, schemas
+from node.store.catalog import archives, audit, chunk_index, pins, saved_counters, schemas
 from node.store.engine.session import Session
 from node.store.expiry import preview, selection, summary
 from node.store.rows import erase, reads, shapes, writes
@@ -84,6 +84,10 @@ class Reading:
     orphaned_chunks = _method(chunk_index.orphaned)
     chunk_bytes = _method(chunk_index.total_bytes)
 
+    # Archives
+    archives_holding = _method(archives.holding)
+    receipts = _method(archives.receipts)
+
     # The store as a whole
     setting = _method(Session.setting)
     sweep_counters = _method(saved_counters.load)
@@ -123,6 +127,11 @@ class Writing(Reading):
     add_orphaned_chunks = _method(chunk_index.add_orphaned)
     condemn_chunks = _method(chunk_index.condemn)
     remove_chunks = _method(chunk_index.remove)
+
+    # Archives
+    widen_archive = _method(archives.widen)
+    add_receipts = _method(archives.add_receipts)
+    shorten_receipts = _method(archives.shorten_receipts, flush=False)
 
     # The store as a whole
     save_setting = _method(Session.save_setting)

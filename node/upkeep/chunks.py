@@ -4,8 +4,8 @@ import hashlib
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
+from node import chunk_files
 from node.errors import Conflict
 from node.runtime import Node, View
 from node.store import (
@@ -34,28 +34,6 @@ def arriving(node: Node, files: list[ChunkFile]) -> Iterator[None]:
         yield
     finally:
         node.files_in_flight.difference_update(names)
-
-
-def read(view: View, file: ChunkFile) -> bytes | None:
-    """None when its manifest has been erased meanwhile."""
-    try:
-        content = (view.home.chunks / file.name).read_bytes()
-    except FileNotFoundError:
-        with view.store.reading() as tx:
-            if (listed := tx.chunk_file(file.name)) is None or listed.orphaned:
-                return None
-        raise _damaged(view.home.chunks / file.name, "is missing") from None
-    if hashlib.sha256(content).hexdigest() != file.sha256:
-        raise _damaged(view.home.chunks / file.name, "does not match its checksum")
-    return content
-
-
-def _damaged(path: Path, how: str) -> Conflict:
-    return Conflict(
-        f"The chunk {path} {how}.",
-        "Copy it back from a backup, or delete its manifest row.",
-        code="damaged_chunk",
-    )
 
 
 def collect_step(node: Node) -> bool:
@@ -92,7 +70,7 @@ def check(view: View) -> tuple[int, list[str]]:
         count, after = count + len(files), files[-1].name
         for file in files:
             try:
-                read(view, file)
+                chunk_files.read(view.store, view.home.chunks, file)
             except Conflict as error:
                 problems.append(error.message)
     for path in view.home.chunks.glob("*"):
