@@ -3,10 +3,9 @@
 Times are Unix microseconds. A key is (hash, range), with None for a part that the layout lacks.
 """
 
-import hashlib
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
@@ -117,6 +116,10 @@ class Table:
     def key_of(self, fields):
         range = time_key(time_in(fields["time"])) if self.range_field == "time" else fields.get(self.range_field)
         return fields.get(self.hash_field), range
+
+    def rows_of_time(self, time):
+        """The keys of the rows that share the time of this key, in order."""
+        return sorted(key for key in self.rows if key[0] == time[0] and key[1].partition("#")[0] == time[1])
 
     # When a row goes
 
@@ -231,42 +234,6 @@ class Table:
         left = {self.partition(key) for key in self.rows}
         self.partitions = {partition: n for partition, n in self.partitions.items() if partition in left}
 
-    def load(self, fields, written, now, *, overwrite):
-        """Import one row. Returns what it adds to the report."""
-
-        def content(fields):
-            return compact_json({name: value for name, value in fields.items() if name != "time"})
-
-        key = self.key_of(fields)
-        same = key in self.rows and content(self.rows[key].fields) == content(fields)
-        if key in self.rows and not same and self.range_field == "time" and not overwrite:
-            key = key[0], f"{key[1]}#{hashlib.sha256(content(fields)).hexdigest()[:16]}"
-            same = key in self.rows
-        old = self.rows.get(key)
-        alive = old and not self.is_expired(key, now)
-        same = same and not (old.expires or old.last)
-        renews = self.policy.age_from == "written" and not self.pinned(key)
-        if same and alive and not renews:
-            return Counter(unchanged=1, twins=self._erase_twins(key, overwrite))
-        if old and self.pinned(key):
-            return Counter(rejected=1)
-        self.write(key, fields, written, now)
-        hidden = self.is_expired(key, now)
-        if same and hidden:
-            self.rows[key] = old
-        outcome = "unchanged" if same and (alive or hidden) else "replaced" if alive else "imported"
-        return Counter({outcome: 1, "already_expired": int(hidden), "twins": self._erase_twins(key, overwrite and old)})
-
-    def _erase_twins(self, key, replacing):
-        if not (replacing and self.range_field == "time"):
-            return 0
-        digest = re.compile(re.escape(key[1]) + "#[0-9a-f]{16}")
-        twins = [
-            each for each in self.rows if each[0] == key[0] and digest.fullmatch(each[1]) and not self.pinned(each)
-        ]
-        self.erase(twins)
-        return len(twins)
-
     # Changes by the owner, each giving the table as it would then be
 
     def with_policy(self, policy):
@@ -277,6 +244,12 @@ class Table:
         if newly_by_key and any(new.governed(key) and not key_time(key) for key in self.rows):
             raise Refused("undated_keys")
         return new
+
+    def with_time_pinned(self, time, pinned):
+        keys = self.rows_of_time(time)
+        if not keys or (not pinned and self.pins.isdisjoint(keys)):
+            return self.with_pin(time, pinned)
+        return self.copy(pins=self.pins.union(keys) if pinned else self.pins.difference(keys))
 
     def with_pin(self, target, pinned):
         if pinned and target not in (*self.rows, WHOLE_SCHEMA, (self.partition(target), None)):

@@ -68,7 +68,7 @@ drafts = st.builds(Draft, hashes, one_of(*MOMENTS), key_forms, one_of("x", ..., 
 
 
 class Write(NamedTuple):
-    """With `reuse`, it is aimed at a row that is already stored."""
+    """With `reuse`, it is aimed at a row that is already stored: by its key, or for JOINING by its fields."""
 
     kind: str
     draft: Draft
@@ -77,7 +77,8 @@ class Write(NamedTuple):
 
 
 reuses = st.none() | picks
-writes = st.builds(Write, one_of("put", "update", "put", "create", "delete"), drafts, own_lifetimes, reuses)
+JOINING = ("add", "repeat", "replace")
+writes = st.builds(Write, one_of("put", "update", "put", "create", "delete", *JOINING), drafts, own_lifetimes, reuses)
 
 SETTINGS = {
     "ttl_seconds": lifetimes,

@@ -4,6 +4,7 @@ import tempfile
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,8 +14,9 @@ from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
-from model import DAY, LAYOUTS, MINUTE, NO_POLICY, SECOND, WHOLE_SCHEMA, Refused, Table, iso, time_in
+from model import DAY, LAYOUTS, MINUTE, NO_POLICY, SECOND, WHOLE_SCHEMA, Refused, Table, iso, key_time, time_in
 from model_clocks import Clocks
+from model_loading import Input, import_order
 
 from node.errors import NodeError
 from node.retention.throttle import Throttle
@@ -171,36 +173,49 @@ class NodeAgainstModel(RuleBasedStateMachine):
 
     # Writes
 
-    def aim(self, table, draft, reuse):
+    def aim(self, table, draft, reuse, kind="put"):
         fields = draft.fields(table, self.time.now)
         if reuse is None or not table.rows:
             return table.key_of(fields), fields
         key = pick(table.rows, reuse)
         old = table.rows[key].fields
-        return key, fields | {name: old[name] for name in (table.hash_field, table.range_field) if name}
+        fields |= {name: old[name] for name in (table.hash_field, table.range_field) if name}
+        return key, old if kind == "repeat" else fields
 
     def mutate(self, writes, send):
-        aimed = [(self.table(n).name, w, *self.aim(self.table(n), w.draft, w.reuse)) for n, w in writes]
+        aimed = [(self.table(n).name, w, *self.aim(self.table(n), w.draft, w.reuse, w.kind)) for n, w in writes]
         deleted = Counter()
 
+        def mutation(name, write, key, fields):
+            if write.kind == "delete":
+                return rows.Mutation(name, "delete", key_value=Key(*key))
+            if write.kind in draw.JOINING:
+                return rows.Mutation(name, "put", fields, ttl=write.ttl, replace=write.kind == "replace")
+            return rows.Mutation(name, write.kind, fields, None if write.reuse is None else Key(*key), ttl=write.ttl)
+
         def on_model():
-            tables = {name: table.copy() for name, table in self.tables.items()}
-            for (name, write, key, fields), at in zip(aimed, self.time.write_times(len(aimed)), strict=True):
-                if write.kind != "delete":
-                    tables[name].write(key, fields, at, self.time.now, write.ttl, merge=write.kind != "put")
-                elif key in tables[name].rows:
-                    tables[name].erase([key])
-                    deleted[name, "delete"] += 1
+            tables, now = {name: table.copy() for name, table in self.tables.items()}, self.time.now
+            inputs = {name: Input() for name in tables}
+            for (name, write, key, fields), sent, at in zip(
+                aimed, mutations, self.time.write_times(len(aimed)), strict=True
+            ):
+                table = tables[name]
+                if write.kind == "delete":
+                    deleted[name, "delete"] += key in table.rows
+                    table.erase({key} & table.rows.keys())
+                elif write.ttl == "ephemeral":
+                    continue
+                elif table.range_field == "time" and sent.mutation_type == "put" and not sent.key_value:
+                    inputs[name].add(table, fields, at, now, write.ttl, overwrite=sent.replace)
+                else:
+                    table.write(key, fields, at, now, write.ttl, merge=sent.mutation_type != "put")
+                    inputs[name].keys.add(key)
+            deleted.update({(name, "replace"): inputs[name].end_part(table) for name, table in tables.items()})
             self.tables = tables
 
-        mutations = [
-            rows.Mutation(name, "delete", key_value=Key(*key))
-            if write.kind == "delete"
-            else rows.Mutation(name, write.kind, fields, None if write.reuse is None else Key(*key), ttl=write.ttl)
-            for name, write, key, fields in aimed
-        ]
+        mutations = [mutation(*each) for each in aimed]
         if self.both(on_model, lambda: send(mutations)):
-            same("the audit", self.newly_audited("user"), deleted)
+            same("the audit", self.newly_audited("user"), +deleted)
 
     @rule(table=draw.picks, write=draw.writes)
     def write_one(self, table, write):
@@ -214,26 +229,32 @@ class NodeAgainstModel(RuleBasedStateMachine):
     def write_the_last_few(self, table, drafts, keep):
         self.write_batch([(table, draw.Write("put", draft, f"last:{keep}", None)) for draft in drafts])
 
-    def load(self, table, many, overwrite):
-        expected = Counter()
-        for fields, at in zip(many, self.time.write_times(len(many)), strict=True):
-            expected += table.load(fields, at, self.time.now, overwrite=overwrite)
-        report = self.node.import_rows(table.name, many, replace=overwrite)
-        same("the audit", self.newly_audited("user"), +Counter({(table.name, "replace"): expected.pop("twins", 0)}))
-        names = ("imported", "unchanged", "replaced", "rejected", "already_expired")
-        same("the import's report", +Counter({name: getattr(report, name) for name in names}), expected)
+    def load(self, table, *parts, overwrite):
+        """One input, with a request for each part."""
+        input, resume = Input(), None
+        for many in parts:
+            expected = Counter()
+            for fields, at in zip(import_order(table, many), self.time.write_times(len(many)), strict=True):
+                expected += input.load(table, fields, at, self.time.now, overwrite=overwrite)
+            expected += Counter(erased=input.end_part(table))
+            report = self.node.import_rows(table.name, many, replace=overwrite, resume=resume)
+            resume = report.resume
+            same("the audit", self.newly_audited("user"), +Counter({(table.name, "replace"): expected["erased"]}))
+            names = ("imported", "unchanged", "replaced", "rejected", "already_expired", "erased")
+            same("the import's report", +Counter({name: getattr(report, name) for name in names}), expected)
+        self.reached["rows that share a time"] += any("#n" in (key[1] or "") for key in table.rows)
 
     @rule(
         table=draw.picks,
-        drafts=st.lists(st.tuples(draw.drafts, draw.reuses), min_size=1, max_size=5),
+        drafts=st.lists(st.tuples(draw.drafts, draw.reuses, draw.one_of(1, 1, 2, 3)), min_size=1, max_size=5),
         overwrite=st.booleans(),
-        times=draw.one_of(1, 2),
+        splits=st.lists(draw.one_of(0, 1, 2, 4), min_size=1, max_size=2),
     )
-    def import_some(self, table, drafts, overwrite, times):
+    def import_some(self, table, drafts, overwrite, splits):
         table = self.table(table)
-        many = [self.aim(table, draft, reuse)[1] for draft, reuse in drafts]
-        for _ in range(times):
-            self.load(table, many, overwrite)
+        many = [self.aim(table, draft, reuse)[1] for draft, reuse, copies in drafts for _ in range(copies)]
+        for split in splits:
+            self.load(table, many[:split], many[split:], overwrite=overwrite)
 
     @precondition(lambda self: sum(len(table.rows) for table in self.tables.values()) < 40)
     @rule(table=draw.picks, draft=draw.drafts, count=draw.one_of(12, 20, 64, 65, 130), spread=draw.one_of(1, 3, 70))
@@ -336,30 +357,36 @@ class NodeAgainstModel(RuleBasedStateMachine):
         policy = replace(table.policy, **{name: getattr(NO_POLICY, name) for name in only}) if only else NO_POLICY
         self.change_policy(table, policy, confirm, action="clear", only=only)
 
-    def set_pin(self, table, target, pinned, confirm):
-        def send(**consent):
-            return self.node.call(routes.PIN, retention.SetPin(table.name, pinned, Key(*target), **consent))
+    def set_pin(self, table, target, pinned, confirm, *, by_time=False):
+        key, make_new = Key(*target), partial(table.with_pin, target, pinned)
+        if by_time and table.range_field == "time" and target[1]:
+            key = Key(target[0], iso(key_time(target)))
+            make_new = partial(table.with_time_pinned, (target[0], target[1].partition("#")[0]), pinned)
 
-        self.change(table, lambda: table.with_pin(target, pinned), send, confirm)
+        def send(**consent):
+            return self.node.call(routes.PIN, retention.SetPin(table.name, pinned, key, **consent))
+
+        self.change(table, make_new, send, confirm)
 
     @rule(
         table=draw.picks,
         draft=draw.drafts,
         reuse=draw.one_of(*range(9), None),
-        scope=draw.one_of("row", "partition", "row", "partition", "row", "schema"),
+        scope=draw.one_of("row", "partition", "time", "partition", "row", "schema"),
         pinned=draw.one_of(True, True, True, False),
     )
     def pin(self, table, draft, reuse, scope, pinned):
         table = self.table(table)
         key, _ = self.aim(table, draft, reuse)
         target = WHOLE_SCHEMA if scope == "schema" else key
-        self.set_pin(table, (key[0], None) if scope == "partition" and table.partitioned else target, pinned, True)
+        target = (key[0], None) if scope == "partition" and table.partitioned else target
+        self.set_pin(table, target, pinned, True, by_time=scope == "time")
 
     @precondition(lambda self: any(table.pins for table in self.tables.values()))
-    @rule(which=draw.picks, confirm=draw.one_of(True, True, False))
-    def unpin(self, which, confirm):
+    @rule(which=draw.picks, confirm=draw.one_of(True, True, False), by_time=st.booleans())
+    def unpin(self, which, confirm, by_time):
         pins = [(table, target) for table in self.tables.values() for target in sorted(table.pins, key=str)]
-        self.set_pin(*pick(pins, which), False, confirm)
+        self.set_pin(*pick(pins, which), False, confirm, by_time=by_time)
 
     @rule(table=st.none() | draw.picks)
     def pause_or_resume(self, table):

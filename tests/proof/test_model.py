@@ -17,7 +17,7 @@ MUST_REACH = {
     *(f"refused: {code}" for code in ("pinned", "confirmation_required")),
     *("a batch of 64", "a pass cut short", "a boundary", "held back by a pause", "rows visible again"),
     *("clock ahead", "clock behind", "clock accepted", "reboots", "a reboot in 1970"),
-    *("restarts", "restores", "compactions"),
+    *("restarts", "restores", "compactions", "rows that share a time", "erased: replace"),
 }
 
 
