@@ -59,7 +59,7 @@ def _bursts() -> Iterator[list[tuple[int, Fields]]]:
         burst, size = [], 0
 
 
-def put_lines(schema: str, ttl: str | None, replace: bool = False) -> BatchMutated:
+def put_lines(schema: str, ttl: str | None, replace: bool) -> BatchMutated:
     """A bad line stops it. Nothing that arrived together with that line is written."""
     client = invocation.connect()
     client.schema(schema)

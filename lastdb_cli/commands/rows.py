@@ -49,21 +49,31 @@ def put(
         str | None,
         typer.Option(metavar="LIFETIME", help="The row's own: forever, ephemeral, time:MS, last:N or a duration."),
     ] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite the stored rows of each time.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Write a row, replacing the one with its key. In a time series, a row with no time gets the present."""
+    """Write a row, replacing the one with its key.
+
+    A time series keeps every row, even if it shares its time, and gives the present to a row that has none.
+    """
     verb = "Announced" if ttl == "ephemeral" else "Stored"
     if row is None or row == "-":
         from lastdb_cli.streaming import put_lines
 
-        output.show(put_lines(schema, ttl), lambda reply: [f"{verb} {counted(reply.count, 'row')}."])
+        output.show(total := put_lines(schema, ttl, replace), lambda _: [f"{verb} {counted(total.count, 'row')}."])
+        if total.unchanged or total.replaced or total.erased or total.already_expired:
+            counts = ("unchanged", "replaced", "erased", "already_expired")
+            output.note(" ".join(f"{count}={getattr(total, count)}" for count in counts))
         return
     try:
         fields = msgspec.json.decode(row, type=Fields)
     except (ValueError, RecursionError) as error:
         raise Invalid(f"The row is not a JSON object: {error}.", """Quote it like '{"id": "a"}'.""") from None
-    reply = connect().call(routes.MUTATE, wire.Mutation(schema, "put", fields, ttl=ttl))
+    reply = connect().call(routes.MUTATE, wire.Mutation(schema, "put", fields, ttl=ttl, replace=replace))
     output.show(reply, lambda reply: [f"{verb} {key_words(reply.key) or 'the row'}."])
+    if reply.unchanged or (replace and reply.existed) or reply.erased:
+        replaced = int(reply.existed and not reply.unchanged)
+        output.note(f"unchanged={int(reply.unchanged)} replaced={replaced} erased={reply.erased}")
     if reply.expired:
         output.note("It is already past its lifetime, so it is hidden and will be erased.")
 
