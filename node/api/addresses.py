@@ -19,6 +19,7 @@ from node.wire.base import Fields, Key
 from node.wire.rows import Time
 
 _SINGLE = ("", keys.plain_position(""))
+_SUFFIX = b"#n%07d"
 _NUMBERED = re.compile(rb"[.0-9]*#n([0-9]{7})")
 
 
@@ -31,6 +32,10 @@ def _key_text(value: Any, field: str) -> str:
         return _key_text(str(value), field)
     cause = "is missing or empty" if value in (None, "") else f"is {quoted(value)}, not text or a number"
     raise Invalid(f"The key field {quoted(field)} {cause}.", "Give it a value.", code="bad_key")
+
+
+def is_key(text: str) -> bool:
+    return 0 < len(text.encode()) <= limits.KEY_BYTES
 
 
 def range_position(schema: Schema, text: str) -> Position:
@@ -74,7 +79,14 @@ def numbered(time: Position, number: int) -> Position:
         raise TooLarge(
             f"At most {limits.ROWS_OF_ONE_TIME} rows of a partition can share a time.", "Give the rows finer times."
         )
-    return (time[0], b"%b#n%07d" % (_fraction(time), number)) if number else time
+    return (time[0], _fraction(time) + _SUFFIX % number) if number else time
+
+
+def numbered_rests(time: Position, count: int) -> list[bytes]:
+    """The second half of `numbered` for each of a time's first rows."""
+    if count == 1:
+        return [time[1]]
+    return [time[1], *map((_fraction(time) + _SUFFIX).__mod__, range(1, count))]
 
 
 def number_in_time(rest: bytes) -> int:

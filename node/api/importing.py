@@ -1,54 +1,144 @@
 """Loading rows in bulk: each good row is stored, each bad one is named, and a repeat changes nothing."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+
 import msgspec
 
+from node.api import runs
 from node.api.inputs import Part, Resume
 from node.api.loading import Added, Loader
 from node.api.row_checks import parse_row_ttl
+from node.api.runs import Batch, Run
+from node.api.schemas import users_schema
 from node.api.writing import check_batch_size
 from node.errors import Invalid, NodeError, quoted
 from node.runtime import Node
-from node.store import PLAIN, RowOptions, Writing
+from node.store import PLAIN, RowOptions, Schema, Writing
 from node.values import limits
 from node.values.times import parse_time_us
 from node.wire.base import Fields, Key
 from node.wire.rows import Import, Imported, Rejection
 from node.wire.schemas import EXPORT_FIELDS
 
+# Checks and stores one row, given its write time.
+AddRow = Callable[[Loader, Fields, int], Added]
 
-def import_rows(node: Node, request: Import) -> Imported:
-    if request.columns:
-        if request.rows or len(set(map(len, request.columns.values()))) > 1:
-            raise Invalid("An import has rows, or columns that are all of one length.", "Send one or the other.")
-        request.rows = [
-            dict(zip(request.columns, row, strict=True)) for row in zip(*request.columns.values(), strict=True)
-        ]
-    check_batch_size(request.rows, limits.IMPORT_ROWS)
-    before = Resume.parse(request.resume)
+_FIRST_SLICE_ROWS = 1024
+# How long a slice aims to hold the write lock: while others wait for it, and while nobody does.
+_SHARED_HOLD_US = 2_000
+_LONE_HOLD_US = 50_000
 
-    def work(tx: Writing) -> Imported:
-        clock, first_us = node.guard.read(), node.guard.reserve_write_times(len(request.rows))
-        part, report = Part(before, first_us, len(request.rows)), Imported()
-        loader = Loader(node, tx, request.schema, clock, part)
+_COUNTS = ("imported", "unchanged", "replaced", "already_expired", "erased")
+
+
+def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Imported:
+    """It writes in slices, so a failure may leave some of the rows stored. The last slice syncs them all.
+
+    `add` takes the place of the rule for rows that share a time. It gets at least each row whose time is taken.
+    """
+    batch = Batch(request.rows, request.columns)
+    check_batch_size(batch, limits.IMPORT_ROWS)
+    resume = Resume.parse(request.resume)
+    with node.store.reading() as tx:
+        schema = users_schema(tx, request.schema)
+    waiting = list(runs.runs(schema, batch))[::-1]
+    total, slice_rows = Imported(), _FIRST_SLICE_ROWS
+    while True:
+        work = _Slice(node, request, schema, batch, add, resume)
+        while waiting and work.rows < slice_rows:
+            work.take(waiting.pop())
+        report, resume = node.store.write(work.store, durable=not waiting, grows=True)
+        node.rows_written += report.imported + report.replaced
+        for count in _COUNTS:
+            setattr(total, count, getattr(total, count) + getattr(report, count))
+        total.rejections += report.rejections
+        if not waiting:
+            break
+        slice_rows = work.next_size()
+    total.rejections.sort(key=lambda rejection: rejection.index)
+    total.rejected, total.resume = len(total.rejections), resume.token()
+    return total
+
+
+class _Slice:
+    """The runs that one transaction stores."""
+
+    def __init__(
+        self, node: Node, request: Import, schema: Schema, batch: Batch, add: AddRow | None, before: Resume
+    ) -> None:
+        self._node, self._request, self._schema, self._batch, self._before = node, request, schema, batch, before
+        self._add = add or partial(_add, replace=request.replace)
+        self._has_own_rule = add is not None
+        self._runs: list[Run] = []
+        self.rows = 0
+        self._began_us, self._others_waited = 0, False
+
+    def take(self, run: Run) -> None:
+        self._runs.append(run)
+        self.rows += len(run.indexes)
+
+    def store(self, tx: Writing) -> tuple[Imported, Resume]:
+        node = self._node
+        self._began_us = node.guard.clock.elapsed_us()
+        clock, first_us = node.guard.read(), node.guard.reserve_write_times(self.rows)
+        part, report = Part(self._before, first_us, self.rows), Imported()
+        loader = Loader(node, tx, self._request.schema, clock, part)
         loader.require_date()
-        for index, fields in enumerate(request.rows):
-            try:
-                added = _add(loader, fields, first_us + index, request.replace)
-            except NodeError as error:
-                report.rejected += 1
-                report.rejections.append(Rejection(index, error.message))
-                continue
-            report.unchanged += added.unchanged
-            report.imported += not (added.unchanged or added.existed)
-            report.replaced += added.existed and not added.unchanged
-            report.already_expired += added.expired
+        # The runs were checked without the lock, so the schema may since have been dropped and made differently.
+        are_checked = loader.schema.info == self._schema.info
+        for run in self._runs:
+            written = range(first_us, first_us := first_us + len(run.indexes))
+            left = self._in_bulk(loader, run, written, report) if are_checked else range(len(written))
+            for place in left:
+                self._one_row(loader, run.indexes[place], written[place], report)
         report.erased = loader.finish()
-        report.resume = part.resume().token()
-        return report
+        self._others_waited = node.store.others_wait
+        return report, part.resume()
 
-    report = node.store.write(work, grows=True)
-    node.rows_written += report.imported + report.replaced
-    return report
+    def next_size(self) -> int:
+        """The rows for the next slice, judging by how long this one has taken."""
+        held_us = max(self._node.guard.clock.elapsed_us() - self._began_us, 1)
+        wanted_us = _SHARED_HOLD_US if self._others_waited else _LONE_HOLD_US
+        return max(min(self.rows * wanted_us // held_us, 4 * self.rows), 1)
+
+    def _in_bulk(self, loader: Loader, run: Run, written: Sequence[int], report: Imported) -> Sequence[int]:
+        """Stores the rows whose time is free. Returns the places in the run of those that are still to be stored."""
+        everything = range(len(written))
+        if (table := run.table) is None or (stored := loader.stored_among(table)) is None:
+            return everything
+        if stored and not (self._request.replace or self._has_own_rule) and loader.is_repeat(table, stored):
+            report.unchanged += len(written)
+            return ()
+        taken = {time for group in stored for time in group.times}
+        if self._has_own_rule and table.rests:
+            taken.update(time for time, following in pairwise(table.times) if time == following)
+        left: Sequence[int] = ()
+        if taken and (left := [place for place in everything if table.times[place] in taken]):
+            free = [place for place in everything if table.times[place] not in taken]
+            table, written = table.only(free), [written[place] for place in free]
+        if written:
+            try:
+                report.already_expired += loader.append(table, written)
+            except NodeError:  # nothing was stored, and one by one the row at fault gets named
+                return everything
+            report.imported += len(written)
+        return left
+
+    def _one_row(self, loader: Loader, index: int, written_us: int, report: Imported) -> None:
+        try:
+            added = self._add(loader, self._batch.row(index), written_us)
+        except NodeError as error:
+            report.rejections.append(Rejection(index, error.message))
+            return
+        if added.unchanged:
+            report.unchanged += 1
+        elif added.existed:
+            report.replaced += 1
+        else:
+            report.imported += 1
+        report.already_expired += added.expired
 
 
 def _add(loader: Loader, fields: Fields, written_us: int, replace: bool) -> Added:

@@ -1,15 +1,25 @@
-"""Adding the rows of an input to a schema, one at a time, so that repeating the input changes nothing."""
+"""Adding the rows of an input to a schema, so that repeating the input changes nothing."""
 
-from msgspec import Struct
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import chain, repeat
+
+from msgspec import Struct, json
 
 from node.api.inputs import Part
+from node.api.runs import Table
 from node.api.same_time import SameTime, content
 from node.api.writing import Target
 from node.errors import Conflict
 from node.retention.clock_guard import ClockReading
 from node.runtime import Node
-from node.store import PLAIN, Address, Row, RowOptions, Writing, check_depth
+from node.store import PLAIN, Address, Row, RowGroup, RowOptions, Span, Writing, check_depth
 from node.wire.base import Fields
+
+_FEWEST_ROWS_FOR_A_SCAN = 8
+_SCANNED_FOR_EACH_ROW = 64
+
+_encode = json.Encoder().encode
 
 
 class Added(Struct, gc=False):
@@ -86,6 +96,45 @@ class Loader(Target):
             if own is None and (old.expires or old.last_n):
                 own = RowOptions(old.expires, old.last_n)
         return self.write(address, fields, written_us, old, own or PLAIN)
+
+    def stored_among(self, table: Table) -> list[RowGroup] | None:
+        """The stored rows from the table's first time to its last. None if it is quicker to look for each row."""
+        if table.times[0] > self.rows.last_time(table.hash):
+            return []
+        if len(table.times) < _FEWEST_ROWS_FOR_A_SCAN:
+            return None
+        span = Span(table.hash, (table.times[0], b""), (table.times[-1] + 1, b""))
+        found, room = [], len(table.times) * _SCANNED_FOR_EACH_ROW
+        with closing(self._tx.groups(self.schema, span, self._clock.now_us, include_expired=True)) as groups:
+            for group in groups:
+                found.append(group)
+                if (room := room - len(group)) < 0:
+                    return None
+        return found
+
+    def is_repeat(self, table: Table, stored: list[RowGroup]) -> bool:
+        """Whether `add` would leave each row as it is, as seen at a glance. If so, the input accounts for them."""
+        if self._same_time is None or self.schema.rules.policy.age_from == "written":
+            return False
+        if any(g.expired or g.expires or g.last_n or g.chunks or g.names != table.names for g in stored):
+            return False
+        positions = list(chain.from_iterable(zip(g.times, g.rests or repeat(b""), strict=False) for g in stored))
+        if positions != list(zip(table.times, table.rests or repeat(b""), strict=False)):
+            return False
+        for name, cells in zip(table.names, table.columns, strict=True):
+            # As JSON, since Python takes 1, 1.0 and True for equal.
+            if name != self._time_field and _encode(cells) != _encode(
+                [c for g in stored for c in g.column(name) or ()]
+            ):
+                return False
+        return self._same_time.take_all(table.hash, positions, [us for group in stored for us in group.written])
+
+    def append(self, table: Table, written: Sequence[int]) -> int:
+        """For rows whose times are free. Returns how many are already expired."""
+        expired = self.rows.append(table.hash, table.times, table.rests, written, table.names, table.columns)
+        if self._same_time:
+            self._same_time.appended((table.hash, (table.times[-1], table.rests[-1] if table.rests else b"")))
+        return expired
 
     def delete(self, address: Address, old: Row, reason: str) -> None:
         self.rows.delete(old, reason)

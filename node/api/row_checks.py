@@ -1,6 +1,7 @@
 """What a write may say: a row's fields, and its own lifetime."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ from node.values.units import MAX_DURATION_SECS, SECOND_US, parse_duration
 from node.wire.base import Fields
 from node.wire.schemas import EXPORT_FIELDS
 
+_EXPORT_FIELDS = frozenset(EXPORT_FIELDS)
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {"string": (str,), "number": (int, float), "bool": (bool,)}
 
 
@@ -47,6 +49,13 @@ class FieldChecker:
                     "Correct the value.",
                     code="wrong_type",
                 )
+
+    def accepts(self, names: tuple[str, ...], columns: Sequence[Sequence[Any]]) -> bool:
+        """Whether `check` would pass every row of these columns."""
+        if not (_EXPORT_FIELDS.isdisjoint(names) and (self._allowed is None or self._allowed.issuperset(names))):
+            return False
+        cells = dict(zip(names, columns, strict=True)) if self._typed else {}
+        return all(set(map(type, cells.get(name, ()))).issubset(types) for name, types in self._typed)
 
     def check_names(self, names: list[str]) -> None:
         if self._allowed is not None and (unknown := [name for name in names if name not in self._allowed]):

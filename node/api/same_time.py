@@ -8,6 +8,7 @@ With `replace`, the rows of an input overwrite the earlier rows of their time in
 import hashlib
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import repeat
 
 import msgspec
 
@@ -15,7 +16,7 @@ from node.api import crowds
 from node.api.addresses import numbered, rows_of_time, time_of
 from node.api.crowds import Crowd, Crowds
 from node.api.inputs import Part
-from node.store import Address, Row, RowWriter, Writing
+from node.store import Address, Position, Row, RowWriter, Writing
 from node.wire.base import Fields
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
@@ -90,6 +91,21 @@ class SameTime:
         self._taken.add(address)
         self._part.match(old.written)
 
+    def take_all(self, hash: str, positions: list[Position], written: list[int]) -> bool:
+        """As `left_as_it_was` for many rows. Does nothing, and says so, if the input already accounts for any."""
+        addresses = list(zip(repeat(hash), positions))
+        if not self._taken.isdisjoint(addresses) or any(map(self._part.accounts_until, written)):
+            return False
+        self._taken.update(addresses)
+        for written_us in written:
+            self._part.match(written_us)
+        return True
+
+    def appended(self, last: Address) -> None:
+        """Rows were added in bulk. They come in order of time, so only the last one's time can be met again."""
+        self._taken.add(last)
+        self._changed.add(time_of(last))
+
     def wrote(self, address: Address, fields: Fields, written_us: int) -> None:
         self._taken.add(address)
         self._changed.add(time := time_of(address))
@@ -151,6 +167,8 @@ class SameTime:
         return crowd
 
     def _stored(self, time: Address) -> list[Row]:
+        if time[1][0] > self._rows.last_time(time[0]):
+            return []
         if time in self._changed:  # only a read through the transaction sees writes that are still buffered
             return list(self._tx.scan(self._schema, rows_of_time(time), self._now_us, include_expired=True))
         return self._rows.rows_in(rows_of_time(time))

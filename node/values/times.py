@@ -1,8 +1,12 @@
 """Instants: ISO 8601, or a Unix number whose unit is beyond doubt."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import repeat
+from operator import floordiv, itemgetter, mul, sub
+from typing import Any
 
 from node.errors import Invalid, quoted
 
@@ -40,6 +44,40 @@ def parse_time_ns(value: object, *, any_year: bool = False) -> int:
     if not any_year and not _EARLIEST_NS <= instant_ns < _END_NS:
         raise _refuse(value, "is outside the years 1990 to 2200.")
     return instant_ns
+
+
+def parse_times_ns(values: Sequence[Any]) -> Sequence[int]:
+    """`parse_time_ns` for a whole column, with 0 for each value that is not a time."""
+    kinds = set(map(type, values))
+    if kinds == {int}:
+        unit_ns = _time_or_zero(min(values)) // max(min(values), 1)
+        if unit_ns and max(values) * unit_ns < _END_NS:
+            return list(map(mul, values, repeat(unit_ns)))
+    if len(kinds) > 1 or not kinds <= {str, float}:
+        return list(map(_time_or_zero, values))
+    distinct = list(set(values))
+    known = dict(zip(distinct, (kinds == {str} and _iso_ns(distinct)) or map(_time_or_zero, distinct), strict=True))
+    return list(map(known.__getitem__, values))
+
+
+def _iso_ns(texts: list[str]) -> list[int] | None:
+    """None unless all are ISO 8601, no finer than microseconds, and alike in having a zone or not."""
+    try:
+        if set(map(itemgetter(4), texts)) != {"-"} or _NANOSECONDS.search(" ".join(texts)):
+            return None
+        moments = list(map(datetime.fromisoformat, texts))
+        spans = map(sub, moments, repeat(_EPOCH if moments[0].tzinfo else _NAIVE_EPOCH))
+        instants = list(map(mul, map(floordiv, spans, repeat(_MICROSECOND)), repeat(1000)))
+    except (IndexError, TypeError, ValueError):
+        return None
+    return instants if min(instants) >= _EARLIEST_NS and max(instants) < _END_NS else None
+
+
+def _time_or_zero(value: object) -> int:
+    try:
+        return parse_time_ns(value)
+    except Invalid:
+        return 0
 
 
 def _unix_ns(number: int | Decimal, value: object) -> int:

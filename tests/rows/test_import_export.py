@@ -1,7 +1,13 @@
 import json
+import random
+import re
 
 import pytest
-from harness import DAY, START_SECS, json_lines
+from harness import DAY, START_SECS, json_lines, problems
+
+from node.errors import Invalid
+from node.values.times import parse_time_ns, parse_times_ns
+from node.wire import routes, rows
 
 
 def load(node, text, *options, code=0, schema="Series"):
@@ -112,3 +118,85 @@ def test_delete_names_another_row_of_the_same_time(node):
     load(node, twins)
     said = node.cli("delete", "--schema", "Series", "--hash", "a", "--range", 1700000000).stderr
     assert "Another row has that time: --range '00000000001700000000#" in said
+
+
+def test_columns_and_rows_are_stored_alike_whatever_is_odd_about_them(node, spare_node):
+    draw = random.Random(1)
+    odd = {
+        "host": [7, "7", 7.0, True, None, "", "x" * 2000, ["a"]],
+        "time": [f"{START_SECS}.000000001", "2027-01-15T08:00:01+01:00", 20140214, None, True, {}, START_SECS * 1000],
+        "v": ["text", None, True, 1.0],
+    }
+    for each in (node, spare_node):
+        each.create_schema("S", hash_field="host", time_field="time", fields={"v": "number", "note": None})
+    for share in (0, 0.002, 0.2, 0):
+        many = [
+            {"host": draw.choice("ab"), "time": START_SECS + draw.randrange(3000), "v": n, "note": ""}
+            for n in range(1500)
+        ]
+        many = [
+            {k: draw.choice(odd[k]) if k in odd and draw.random() < share else v for k, v in row.items()}
+            for row in many
+        ]
+        many[700]["note"] = "x" * (1 + bool(share) * 2**20)
+        columns = {name: [row[name] for row in many] for name in many[0]}
+        # An empty _ttl means nothing, but takes a row off the bulk path.
+        one_by_one = spare_node.import_rows("S", [row | {"_ttl": None} for row in many])
+        in_bulk = node.call(routes.IMPORT, rows.Import("S", columns=columns))
+        assert (in_bulk.imported, in_bulk.rejections) == (one_by_one.imported, one_by_one.rejections)
+        assert bool(in_bulk.rejected) == bool(share)
+        assert node.call(routes.IMPORT, rows.Import("S", columns=columns)).unchanged == in_bulk.imported
+    exports = [each.cli("export", "--schema", "S").stdout for each in (node, spare_node)]
+    assert len({re.sub('"_written_at":"[^"]*"', "", text) for text in exports}) == 1
+    assert problems(node) == []
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [START_SECS, START_SECS + 1],
+        [START_SECS, START_SECS * 1000, 5, -1, 0],
+        [START_SECS * 10**9, 10**30],
+        ["2027-01-15T08:00:00Z", "2027-01-15 09:00:00.25+01:00"],
+        ["2027-01-15T08:00:00", "2027-01-15"],
+        ["2027-01-15T08:00:00", "2027-01-15T08:00:00Z"],
+        ["2027-01-15T08:00:00.123456789Z"],
+        ["20270115", "2027-01-15"],
+        ["1970-01-01", "2027-01-15", ""],
+        [1.8e9, 1.8e18, 1_800_000_000_000_000_000],
+    ],
+)
+def test_a_column_of_times_reads_as_its_values_do(values):
+    def one(value):
+        try:
+            return parse_time_ns(value)
+        except Invalid:
+            return 0
+
+    assert list(parse_times_ns(values)) == list(map(one, values))
+
+
+def test_an_import_shortens_its_slices_while_others_wait(node, clock, monkeypatch):
+    def slice_sizes(name, others_wait):
+        monkeypatch.setattr(type(node.runtime.store), "others_wait", others_wait)
+        sizes.clear()
+        node.series(name, ages=range(9000))
+        return list(sizes)
+
+    def reserve(count):
+        sizes.append(count)
+        clock.advance(us=4 * count)
+        return real(count)
+
+    sizes, real = [], node.runtime.guard.reserve_write_times
+    monkeypatch.setattr(node.runtime.guard, "reserve_write_times", reserve)
+    assert max(slice_sizes("Alone", False)) >= 4096
+    assert max(slice_sizes("Shared", True)[1:]) <= 512
+
+
+def test_a_cap_by_write_time_keeps_the_rows_that_came_last_in_the_file(node):
+    node.series()
+    node.set_retention("Series", keep_last=2, age_from="written")
+    node.import_rows("Series", [{"host": "a", "time": START_SECS - age} for age in range(10)])
+    node.sweep()
+    assert node.ages() == [9, 8]
