@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from operator import call
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,6 +16,8 @@ T = TypeVar("T")
 
 # Controls, the characters that reorder text or break lines, and bytes that were not UTF-8.
 _UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+# Fitting a table to the terminal takes about a millisecond a row.
+_MOST_ROWS_DRAWN = 500
 _encoder = msgspec.json.Encoder()
 
 
@@ -85,11 +88,12 @@ def note_hidden(count: int | None) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, figures: int = 0) -> None:
-    """On a terminal the last `figures` columns stand to the right, and are never folded."""
+    """The last `figures` columns stand to the right, and are never folded."""
     cells = [[safe(cell) for cell in row] for row in (headers, *rows)]
-    if not sys.stdout.isatty():
+    if not sys.stdout.isatty() or len(cells) > _MOST_ROWS_DRAWN:
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+        pads = [str.ljust] * (len(headers) - figures) + [str.rjust] * figures
+        say(*("  ".join(map(call, pads, row, widths)).rstrip() for row in cells))
         return
     from rich import box
     from rich.console import Console

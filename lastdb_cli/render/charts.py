@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import plotext
 from rich.bar import Bar
+from rich.columns import Columns
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -19,6 +20,7 @@ from node.wire import stats as wire
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
 _MARKS_WITHOUT_COLOUR = "•×+o#~"  # noqa: RUF001
 _MOST_LINES_HIGH = 20
+_MOST_BARS = 100
 
 # The start of each period in Unix seconds, with the value there.
 _Points = list[tuple[int, float]]
@@ -30,14 +32,16 @@ def _name(group: wire.Group) -> str:
 
 def bars(request: wire.Stats, groups: Sequence[wire.Group], part: Part) -> None:
     console = Console()
-    values = [getattr(group, part) for group in groups]
+    values = [getattr(group, part) for group in groups[:_MOST_BARS]]
     low, high = min(0, *values), max(0, *values)
     names = Column(overflow="fold", max_width=console.width // 2)
     drawn = Table.grid(names, Column(justify="right", no_wrap=True), Column(ratio=1), padding=(0, 1), expand=True)
-    for group, value in zip(groups, values, strict=True):
+    for group, value in zip(groups, values, strict=False):
         bar = Bar(high - low or 1, min(value, 0) - low, max(value, 0) - low, color=_COLOURS[0])
         drawn.add_row(Text(_name(group)), figure(value), bar)
     console.print(Text(output.safe(f"{request.field}: {part} by {', '.join(request.by)}"), "bold"), drawn)
+    if len(groups) > _MOST_BARS:
+        output.note(f"These are the first {_MOST_BARS} of {len(groups)}; --sort {part} puts the greatest first.")
 
 
 def lines(request: wire.Stats, groups: Sequence[wire.Group], part: Part) -> None:
@@ -84,12 +88,12 @@ def _draw(console: Console, series: dict[str, _Points], every_secs: int) -> None
     ticks, labels = _value_ticks(min(values), max(values))
     plot.ruler("y").ticks(ticks, labels)
     plot.ruler("y").lim(ticks[0], ticks[-1])
-    console.print(Text.from_ansi(plot.build().string().rstrip("\n")), Text("   ").join(legend), sep="\n")
+    console.print(Text.from_ansi(plot.build().string().rstrip("\n")), Columns(legend, padding=(0, 3)))
 
 
 def _time_ticks(first: int, last: int, every_secs: int, width: int) -> tuple[list[float], list[str]]:
     """At round times, as many as have room for their labels."""
-    steps = (1, 5, 15, 60, 300, 900, *(3600 * hours for hours in (1, 3, 6, 12, 24, 48)))
+    steps = (1, 5, 15, 60, 300, 900, *(3600 * hours for hours in (1, 3, 6, 12, 24, 48, 72, 96)))
     for step in (*steps, *(7 * 86400 << doublings for doublings in range(14))):
         length = len(moment(format_time(0), step))
         if step >= every_secs and (last - first) / step <= max(width - 12, 2 * length) / (length + 3):
