@@ -27,7 +27,9 @@ def audit(
     limit: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="The newest N; 0 is all. Default: 1000 on a terminal.")
     ] = None,
-    changes: Annotated[bool, typer.Option("--changes", help="Changes to policies, pauses and pins.")] = False,
+    changes: Annotated[
+        bool, typer.Option("--changes", help="Requests to delete, and changes to policies and pins.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Show what was erased or changed. One entry a batch, newest first; JSON Lines in a pipe."""

@@ -1,4 +1,4 @@
-"""lastdb put, get, query, delete and follow"""
+"""lastdb put, get, query and follow"""
 
 import sys
 from collections.abc import Iterator
@@ -153,22 +153,6 @@ def _table(rows: list[Fields], total: int) -> None:
     if names := list(dict.fromkeys(chain.from_iterable(rows))):
         output.table(names, ([cell(row, name) for name in names] for row in rows))
     output.note(counted(total, "row") if len(rows) >= total else f"{len(rows)} of {total} rows; --limit 0 shows all.")
-
-
-@app.command(epilog=examples("lastdb delete --schema Session --hash a1"))
-def delete(
-    schema: SchemaOption, hash: HashOption = None, range: RangeOption = None, as_json: JsonOption = False
-) -> None:
-    """Erase one row, by its whole key. An absent row is no error."""
-    client = connect()
-    reply = client.call(routes.MUTATE, wire.Mutation(schema, "delete", key_value=Key(hash, range)))
-    output.show(reply, lambda reply: ["Deleted 1 row." if reply.existed else "There was no such row."])
-    if client.schema(schema).time_series:
-        same_time = wire.Filter(hash_range_prefix=wire.HashPrefix(hash or "", f"{reply.key.range}#"))
-        others = client.call(routes.QUERY, wire.Query(schema, filter=same_time, limit=1))
-        for twin in others.results:
-            more = f", and {others.total_count} in all" if others.has_more else ""
-            output.note(f"Another row has that time: --range '{twin.key.range}'{more}")
 
 
 @app.command(epilog=examples("lastdb follow --schema Cpu --hash web1"))

@@ -10,6 +10,7 @@ import msgspec
 from node.api import (
     audit,
     backups,
+    deleting,
     emptying,
     importing,
     maintenance,
@@ -46,6 +47,7 @@ HANDLERS: dict[AnyRoute, Callable[[Any, Any], Any]] = {
     routes.DROP: emptying.drop,
     routes.MUTATE: mutations.mutate,
     routes.MUTATE_BATCH: mutations.mutate_batch,
+    routes.DELETE: deleting.delete,
     routes.IMPORT: importing.import_rows,
     routes.GET: queries.get,
     routes.QUERY: queries.query,

@@ -11,8 +11,9 @@ from node.client import conversion
 from node.client.calls import Caller
 from node.client.conversion import Duration, KeyPart, Moment
 from node.errors import Invalid, NotFound
+from node.system import environment
 from node.values import limits
-from node.wire import disk, retention, routes, rows, schemas
+from node.wire import deleting, disk, retention, routes, rows, schemas
 from node.wire import stats as summaries
 from node.wire.base import Conditions, Fields, Key, Nothing
 from node.wire.routes import Request, Response, Route
@@ -123,6 +124,24 @@ class Client(Caller):
     def delete(self, schema: str, hash: KeyPart | None = None, range: KeyPart | None = None) -> bool:
         """Whether there was such a row."""
         return self.call(routes.MUTATE, rows.Mutation(schema, "delete", key_value=conversion.key(hash, range))).existed
+
+    def delete_rows(
+        self,
+        schema: str,
+        hash: KeyPart | None = None,
+        *,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        note: str | None = None,
+        user: str | None = None,
+        confirm: bool = False,
+        dry_run: bool = False,
+    ) -> deleting.Deleted:
+        """Erase a partition or a span of time, which needs `confirm`. The audit keeps `note`, `user` and the count."""
+        times = conversion.moment(since), conversion.moment(until)
+        request = deleting.Delete(schema, conversion.key_part(hash), None, *times, note, user or environment.user())
+        request.confirm_expire_existing, request.dry_run = confirm, dry_run
+        return self.call(routes.DELETE, request)
 
     def pages(self, query: rows.Query) -> Iterator[rows.Page]:
         """Every page. Here `query.limit` is for all pages together, and None is no limit."""

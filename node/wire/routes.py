@@ -4,7 +4,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from node.wire import disk, retention, rows, schemas, stats, status
+from node.wire import deleting, disk, retention, rows, schemas, stats, status
 from node.wire.base import Nothing, Reply
 
 Request = TypeVar("Request", bound=Struct)
@@ -63,6 +63,7 @@ MUTATE = Route("POST /api/mutation", rows.Mutation, rows.Mutated, "write", pool=
 MUTATE_BATCH = Route(
     "POST /api/mutations/batch", rows.MutationBatch, rows.BatchMutated, "write", pool="rows", atomic=True
 )
+DELETE = Route("POST /api/db/delete", deleting.Delete, deleting.Deleted, "write")
 IMPORT = Route("POST /api/import", rows.Import, rows.Imported, "write", pool="rows")
 GET = Route("POST /api/get", rows.Get, rows.Got, "read", pool="loop")
 QUERY = Route("POST /api/query", rows.Query, rows.Page, "read")

@@ -30,8 +30,8 @@ def test_put_get_and_delete_in_each_layout(node, keys, options):
     assert [(entry.caller, entry.keys) for entry in ledger(node)] == [("user", 1)]
 
 
-@pytest.mark.parametrize("options", [[], ["--hash", "a"], ["--hash", "", "--range", "1"]])
-def test_delete_needs_the_whole_key(node, options):
+@pytest.mark.parametrize("options", [[], ["--range", "1700000000"], ["--hash", "", "--range", "1"]])
+def test_delete_needs_a_key(node, options):
     node.series(ages=[1])
     node.cli("delete", "--schema", "Series", *options, code=2)
     assert node.stored() == 1

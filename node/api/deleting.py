@@ -1,0 +1,154 @@
+"""Erasing a row, a partition or a span of time because someone asked for it, with a record of who did."""
+
+from contextlib import closing
+from itertools import islice
+
+from msgspec import structs
+
+from node import activity
+from node.api import addresses, queries
+from node.api.schemas import users_schema
+from node.errors import Conflict, Invalid, command, quoted
+from node.retention import confirmation
+from node.runtime import Node
+from node.stats import chain
+from node.store import USER, Reading, Schema, Span, Writing, keys
+from node.system import environment
+from node.values import limits
+from node.values.times import format_time
+from node.values.units import HOUR_US, counted
+from node.wire.base import Fields, Key
+from node.wire.deleting import Delete, Deleted, Remnant
+from node.wire.status import LastBackup
+
+_BATCHES_A_COMMIT = 8
+
+
+def delete(node: Node, request: Delete) -> Deleted:
+    with node.control:
+        with node.store.reading() as tx:
+            schema, now_us = users_schema(tx, request.schema), node.guard.now_us()
+            times = _times(schema, request, now_us)
+            span = _span(schema, request, now_us, by_time=bool(times))
+            _require_no_pin(tx, schema, span, now_us)
+            remnants = _remnants(tx, schema, span, now_us)
+            skips_undated = span.dated and tx.has_undated_keys(schema)
+        rows = node.store.long_read(lambda tx: tx.count(schema, span, now_us)[0])
+        key = addresses.key_of(schema, span.address) if span.address and not times else None
+        if not request.dry_run:
+            bounds = _bounds(request, times)
+            if rows and not key and not request.confirm_expire_existing:
+                effect = f"erase {counted(rows, 'row')} of {schema.label}{_in_words(request, bounds)}"
+                raise confirmation.needed(effect, rows_taken=rows, remnants=remnants)
+            entry = {"user": request.user or environment.user(), "note": request.note, **bounds}
+            rows = _erase(node, schema, span, rows, entry, None if times else key or Key(request.hash))
+    return Deleted(
+        schema=schema.label,
+        rows_erased=rows,
+        existed=rows > 0,
+        dry_run=request.dry_run,
+        key=key,
+        remnants=remnants,
+        skips_undated=skips_undated,
+    )
+
+
+def _times(schema: Schema, request: Delete, now_us: int) -> tuple[int, int] | None:
+    if request.since is None and request.until is None:
+        return None
+    since_us, until_us = times = addresses.time_range_us(request.since, request.until, now_us)
+    if since_us >= until_us:
+        raise Invalid(
+            f"--since ({format_time(since_us)}) is not before --until ({format_time(until_us)}).",
+            "--since is the older of the two, as in --since 30d --until 7d.",
+        )
+    # A chunk is erased whole, and has samples of one clock hour.
+    if schema.has_chunks and (inside := [at for at in times if at % HOUR_US and at != keys.DATED_END_US]):
+        raise Invalid(
+            f"{schema.label} holds chunks, which are erased by the hour, and {format_time(inside[0])} is inside one.",
+            f"Give whole hours of UTC, such as {format_time(inside[0] - inside[0] % HOUR_US)}.",
+        )
+    return times
+
+
+def _span(schema: Schema, request: Delete, now_us: int, *, by_time: bool) -> Span:
+    # An unset variable in a script must not widen what is erased.
+    if "" in (request.hash, request.range):
+        raise Invalid("An empty --hash or --range names nothing.", "Give it a value.", code="bad_key")
+    if request.range is not None and by_time:
+        raise Invalid("--range names one row, and --since and --until a span of time.", "Give one or the other.")
+    if schema.is_series and not by_time and request.hash is None and request.range is None:
+        raise Invalid(
+            "Nothing says which rows to erase.",
+            f"Add a key, --since or --until. For every row: {command('schema', 'truncate', schema.label)}",
+            code="bad_key",
+        )
+    if by_time or (schema.partitioned and request.range is None):
+        return queries.span_of(schema, request.hash, request.since, request.until, now_us)
+    return Span.point(*addresses.address_of(schema, Key(request.hash, request.range)))
+
+
+def _bounds(request: Delete, times: tuple[int, int] | None) -> dict[str, str]:
+    given = zip(("since", "until"), times or (), strict=False)
+    return {name: format_time(at_us) for name, at_us in given if getattr(request, name) is not None}
+
+
+def _in_words(request: Delete, bounds: dict[str, str]) -> str:
+    where = f" with the hash {quoted(request.hash)}" if request.hash else ""
+    return where + "".join(f" {name} {time}" for name, time in bounds.items())
+
+
+def _require_no_pin(tx: Reading, schema: Schema, span: Span, now_us: int) -> None:
+    for pin in tx.first_pins(schema, -1):
+        if _is_pinned(tx, schema, span, pin.key, now_us):
+            raise Conflict(
+                f"A pin covers some of those rows of {schema.label}. Nothing was erased.",
+                command("schema-retention", "unpin", "--schema", schema.label, *pin.key.options()),
+                code="pinned",
+            )
+
+
+def _is_pinned(tx: Reading, schema: Schema, span: Span, pin: Key, now_us: int) -> bool:
+    if pin == Key():
+        overlap = span
+    elif schema.partitioned and span.hash not in (None, pin.hash):
+        return False
+    elif schema.partitioned and pin.range is None:
+        overlap = span.narrowed(pin.hash)
+    else:
+        hash, position = addresses.address_of(schema, pin)
+        overlap = span.narrowed(hash, position, keys.after(position))
+    with closing(tx.scan(schema, overlap, now_us, include_expired=True)) as rows:
+        return next(rows, None) is not None
+
+
+def _remnants(tx: Reading, schema: Schema, span: Span, now_us: int) -> list[Remnant]:
+    found = [Remnant("rollup", label) for label in chain.still_holding(tx, schema, span, now_us)]
+    found += [Remnant("archive", address) for address in tx.archives_holding(schema, span)]
+    if last := tx.setting("last_backup", LastBackup):
+        found.append(Remnant("backup", last.destination))
+    if (policy := schema.policy) and span.hash in (*policy.hash_ttl_seconds, *(policy.hash_partitions or ())):
+        found.append(Remnant("policy", schema.label))
+    return found
+
+
+def _erase(node: Node, schema: Schema, span: Span, rows: int, entry: Fields, forgotten: Key | None) -> int:
+    span = structs.replace(span, written_until=min(span.written_until, node.guard.reserve_write_times(1)))
+    size = limits.ERASE_BATCH_KEYS
+
+    def erase_some(tx: Writing) -> int:
+        current, now_us = tx.reload(schema), node.guard.now_us()
+        with closing(tx.scan(current, span, now_us, include_expired=True)) as scan:
+            some = list(islice(scan, size * _BATCHES_A_COMMIT))
+        return sum(tx.erase(current, some[at : at + size], USER, "delete", now_us) for at in range(0, len(some), size))
+
+    def record(tx: Writing) -> None:
+        if forgotten:
+            tx.forget_key_in_audit(schema.label, forgotten)
+        tx.record_change(node.guard.now_us(), schema.label, "delete", None, {"rows": progress.done, **entry})
+
+    with activity.track(f"Erasing {schema.label}", rows) as progress:
+        while rows and (erased := node.store.write(erase_some, durable=False)):
+            progress.done += erased
+    node.store.write(record)
+    return progress.done
