@@ -1,31 +1,28 @@
 """Reading rows, a page at a time. No read holds the store open between pages."""
 
 import base64
+from collections.abc import Iterable
 from contextlib import closing
-from itertools import islice
+from functools import partial
+from itertools import repeat
+from typing import Any, cast
 
 import msgspec
 
-from node.api import addresses
+from node import records
+from node.api import addresses, paging
 from node.api.row_checks import FieldChecker
 from node.errors import Invalid, NotFound, TooLarge, command
 from node.runtime import View
-from node.store import (
-    Address,
-    Reading,
-    Row,
-    Schema,
-    Span,
-    keys,
-)
+from node.stats.where import Where
+from node.store import Reading, RowGroup, Schema, Span, keys
 from node.values import limits
-from node.values.times import format_time
 from node.wire import rows as wire
 from node.wire.base import Fields, Key
 
 _DEFAULT_PAGE_ROWS = 100
-_PAGE_BYTES = 16 * 1024 * 1024
-_EXPORT_ROWS = 4000
+_EXPORT_ROWS = 8192
+_NO_METADATA: Iterable[Fields] = repeat({})
 
 
 def get(view: View, request: wire.Get) -> wire.Got:
@@ -53,66 +50,57 @@ def is_point_read(view: View, request: wire.Query) -> bool:
 
 
 def query(view: View, request: wire.Query) -> wire.Page:
+    if request.where:  # it may pass over any number of rows
+        return view.store.long_read(lambda tx: _query(tx, request, view.guard.now_us()))
+    with view.store.reading() as tx:
+        return _query(tx, request, view.guard.now_us())
+
+
+def _query(tx: Reading, request: wire.Query, now_us: int) -> wire.Page:
+    schema, descending = tx.schema(request.schema_name), request.sort_order == "desc"
     limit = min(_DEFAULT_PAGE_ROWS if request.limit is None else request.limit, limits.PAGE_ROWS)
     offset = 0 if request.cursor else request.offset or 0
-    with view.store.reading() as tx:
-        schema, now_us = tx.schema(request.schema_name), view.guard.now_us()
-        if request.fields:
-            FieldChecker(schema).check_names(request.fields)
-        spans = [_within_times(schema, span, request, now_us) for span in _spans(schema, request.filter)]
-        after = addresses.cursor_address(schema, request.cursor) if request.cursor else None
-        rows, has_more = _page(
-            tx,
-            schema,
-            spans,
-            now_us,
-            after,
-            limit,
-            offset,
-            request.sort_order == "desc",
-            request.include_expired,
-        )
-        results = [wire.Result(schema.key(row.hash, row.key_text), tx.fields(row)) for row in rows]
-        total = request.cursor.total_count if request.cursor else None
-        hidden = None
-        if after is None and len(rows) == len(spans) and all(span.address for span in spans):
-            total, hidden = len(rows), 0  # each key that was named has been found
-        elif request.count and total is None:  # the first page, or a cursor that is a bare key
-            counts = [tx.count(schema, span, now_us) for span in spans]
-            left_out = 0 if request.include_expired else sum(expired for _, expired in counts)
-            total, hidden = sum(stored for stored, _ in counts) - left_out, None if after else left_out
-        skips_undated = any(span.dated for span in spans) and tx.has_undated_keys(schema)
-    if names := request.fields:
-        for result in results:
-            result.fields = {name: result.fields[name] for name in names if name in result.fields}
-    following = wire.Cursor(results[-1].key.hash, results[-1].key.range, total) if has_more and results else None
-    return wire.Page(results, total, hidden, len(results), limit, offset, has_more, following, skips_undated)
+    if request.fields or request.where:
+        FieldChecker(schema).check_names([*(request.fields or ()), *request.where])
+    where = Where(request.where) if request.where else None
+    spans = [_within_times(schema, span, request, now_us) for span in _spans(schema, request.filter)]
+    after = addresses.cursor_address(schema, request.cursor) if request.cursor else None
+
+    def results(group: RowGroup) -> list[wire.Result]:
+        return list(map(wire.Result, records.keys(schema, group), records.fields(group, request.fields), _NO_METADATA))
+
+    damaged: list[str] = []
+    read = partial(
+        tx.groups, after=after, descending=descending, include_expired=request.include_expired, damaged=damaged
+    )
+    page = paging.Page(schema, results, limit)
+    page.fill((read(schema, span, now_us) for span in (reversed(spans) if descending else spans)), where, offset)
+
+    total = request.cursor.total_count if request.cursor else None
+    hidden = None
+    if after is None and page.rows == len(spans) and all(span.address for span in spans):
+        total, hidden = page.rows, 0  # each key that was named has been found
+    elif request.count and total is None:  # the first page, or a cursor that is a bare key
+        counts = [_count(tx, schema, span, where, now_us) for span in spans]
+        left_out = 0 if request.include_expired else sum(expired for _, expired in counts)
+        total, hidden = sum(stored for stored, _ in counts) - left_out, None if after else left_out
+    skips_undated = any(span.dated for span in spans) and tx.has_undated_keys(schema)
+    following = wire.Cursor(last.hash, last.range, total) if (last := page.cursor) else None
+    return wire.Page(
+        page.items, total, hidden, page.rows, limit, offset, page.has_more, following, skips_undated, damaged
+    )
 
 
-def _page(
-    tx: Reading,
-    schema: Schema,
-    spans: list[Span],
-    now_us: int,
-    after: Address | None,
-    limit: int,
-    offset: int = 0,
-    descending: bool = False,
-    include_expired: bool = False,
-) -> tuple[list[Row], bool]:
-    rows: list[Row] = []
-    size = 0
-    for span in reversed(spans) if descending else spans:
-        scan = tx.scan(schema, span, now_us, after=after, descending=descending, include_expired=include_expired)
-        with closing(scan):
-            if offset:
-                offset -= sum(1 for _ in islice(scan, offset))
-            for row in scan:
-                if len(rows) == limit or size > _PAGE_BYTES:
-                    return rows, True
-                rows.append(row)
-                size += len(row.body)
-    return rows, False
+def _count(tx: Reading, schema: Schema, span: Span, where: Where | None, now_us: int) -> tuple[int, int]:
+    """The stored rows that match, and how many of them are expired."""
+    if where is None:
+        return tx.count(schema, span, now_us)
+    stored = expired = 0
+    with closing(tx.groups(schema, span, now_us, include_expired=True, damaged=[])) as groups:
+        for group in groups:
+            stored += len(chosen := where.select(cast(Any, group)))
+            expired += sum(map(group.expired.__getitem__, chosen)) if group.expired else 0
+    return stored, expired
 
 
 def _spans(schema: Schema, wanted: wire.Filter | None) -> list[Span]:
@@ -168,32 +156,23 @@ def list_keys(view: View, request: wire.ListKeys) -> wire.Listed:
     with view.store.reading() as tx:
         schema = tx.schema(request.schema)
         after = addresses.cursor_address(schema, cursor) if cursor else None
-        rows, has_more = _page(tx, schema, [Span()], view.guard.now_us(), after, limit)
-    found = [schema.key(row.hash, row.key_text) for row in rows]
-    following = base64.b16encode(msgspec.json.encode(found[-1])).decode() if has_more else None
-    return wire.Listed(wire.KeyPage(found, has_more, following))
+        page = paging.Page(schema, lambda group: list(records.keys(schema, group)), limit)
+        page.fill([tx.groups(schema, Span(), view.guard.now_us(), after=after)])
+    following = base64.b16encode(msgspec.json.encode(last)).decode() if (last := page.cursor) else None
+    return wire.Listed(wire.KeyPage(page.items, page.has_more, following))
 
 
 def export(view: View, request: wire.Export) -> wire.Exported:
+    damaged: list[str] = []
     with view.store.reading() as tx:
-        schema, now_us = tx.schema(request.schema), view.guard.now_us()
+        schema, now_us, everything = tx.schema(request.schema), view.guard.now_us(), request.include_expired
+        span = span_of(schema, request.hash, request.since, request.until, now_us)
         after = addresses.cursor_address(schema, request.cursor) if request.cursor else None
-        rows, has_more = _page(
-            tx, schema, [Span()], now_us, after, _EXPORT_ROWS, include_expired=request.include_expired
-        )
-        hidden = None if after or request.include_expired else tx.count(schema, Span(), now_us)[1]
-        exported = [_exported(tx, schema, row) for row in rows]
+        page = paging.Page(schema, partial(records.exported, schema), _EXPORT_ROWS)
+        page.fill([tx.groups(schema, span, now_us, after=after, include_expired=everything, damaged=damaged)])
+        hidden = None if after or everything else tx.count(schema, span, now_us)[1]
+        undated = span.dated and not after and tx.has_undated_keys(schema)
         extras = {} if after else {"chunk files": schema.has_chunks, "pins": tx.pin_count(schema)}
-    following = exported[-1]["_key"] if has_more else None
-    return wire.Exported(exported, hidden, following, [name for name, has in extras.items() if has])
-
-
-def _exported(tx: Reading, schema: Schema, row: Row) -> Fields:
-    fields = tx.fields(row)
-    fields["_key"] = schema.key(row.hash, row.key_text)
-    fields["_written_at"] = format_time(row.written)
-    # Only the row's own deadline: one that a policy implies would outlive a change to that policy.
-    fields["_expires_at"] = row.expires and format_time(row.expires)
-    if row.last_n:
-        fields["_ttl"] = f"last:{row.last_n}"
-    return fields
+    return wire.Exported(
+        page.items, hidden, page.cursor, [name for name, has in extras.items() if has], undated, damaged
+    )

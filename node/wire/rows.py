@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from node.wire.base import Count, Fields, Key, Positive, Reply, Strict
+from node.wire.base import Conditions, Count, Fields, Key, Positive, Reply, Strict
 from node.wire.schemas import SchemaRef
 
 Time = str | int | float
@@ -156,6 +156,7 @@ class Query(Strict, omit_defaults=True):
     until: Time | None = None
     include_expired: bool = False
     count: bool = True
+    where: Conditions = {}
 
 
 class Result(Struct, gc=False):
@@ -168,7 +169,7 @@ class Result(Struct, gc=False):
 class Page(Reply):
     """The counts are null if the query asked for none, and `hidden_expired` also on pages that follow a cursor.
 
-    `skips_undated`: the times asked for leave out some keys.
+    `skips_undated`: the times asked for leave out some keys. `damaged` describes each block that was skipped.
     """
 
     results: list[Result]
@@ -180,6 +181,17 @@ class Page(Reply):
     has_more: bool
     next_cursor: Cursor | None
     skips_undated: bool = False
+    damaged: list[str] = []
+
+
+class RawResult(Struct, gc=False):
+    fields: Raw
+
+
+class RawPage(Page):
+    """The same reply, read more quickly by a client that only passes the rows on."""
+
+    results: list[RawResult]  # type: ignore[assignment]
 
 
 class RowRef(SchemaRef):
@@ -210,9 +222,12 @@ class Listed(Reply):
     list: KeyPage
 
 
-class Export(SchemaRef):
+class Export(SchemaRef, omit_defaults=True):
     cursor: Key | None = None
     include_expired: bool = False
+    hash: str | None = None
+    since: Time | None = None
+    until: Time | None = None
 
 
 class Exported(Reply):
@@ -220,6 +235,12 @@ class Exported(Reply):
     hidden_expired: int | None
     next_cursor: Key | None
     left_behind: list[str] = []
+    skips_undated: bool = False
+    damaged: list[str] = []
+
+
+class RawExported(Exported):
+    rows: list[Raw]  # type: ignore[assignment]
 
 
 class Follow(SchemaRef):
