@@ -22,7 +22,7 @@ from node.wire.status import LastBackup
 
 
 def restore(node: Node, destination: Destination, id: str | None, identities: encryption.Identities) -> Restored:
-    """Until the last step the home is unchanged."""
+    """The home is unchanged until every file has arrived and been checked."""
     with node.maintenance(), node.control:
         _require_empty(node)
         scratch, address = node.home.scratch, destination.address
@@ -40,9 +40,11 @@ def restore(node: Node, destination: Destination, id: str | None, identities: en
         with chunks.arriving(node, chunk_files):
             _download(node, destination, manifest, identity)
             _pause(scratch / STORE, manifest, address, node.guard.now_us())
+            # The settings go first: once the store is in place, a restore that was killed cannot be run again.
+            _require_empty(node)
+            notes = _restore_config(node, scratch / CONFIG) if CONFIG in manifest.contents else []
             with node.sweeper.between_passes():
                 node.store.replace_with(scratch / STORE, lambda: _require_empty(node), node.load)
-        notes = _restore_config(node, scratch / CONFIG) if CONFIG in manifest.contents else []
     if any(other.home != manifest.home for other in others):
         notes.append(f"{address} also has backups of other homes. This is the newest, of home {manifest.home[:8]}.")
     if backups := node.config.backup:
@@ -109,7 +111,8 @@ def _restore_config(node: Node, saved: Path) -> list[str]:
     if current.exists() and current.read_bytes() != saved.read_bytes():
         disk.copy_private(current, aside := current.with_name("config.before-restore.toml"))
         notes.append(f"The config.toml that was here is now {aside}.")
-    disk.copy_private(saved, current)
+    disk.copy_private(saved, partial := current.with_name(".config.partial"))
+    partial.rename(current)
     disk.sync(node.home.path)
     node.config = node.sweeper.config = defaults
     return notes

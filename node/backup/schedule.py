@@ -66,7 +66,9 @@ def standing(view: View, tx: Reading) -> ScheduledBackup | None:
         due_us = next_run_us(settings.schedule, record.finished_us)
     # One that is under way is late only when it is time for the one after it.
     late_from_us = next_run_us(settings.schedule, due_us) if view.state.backup_running else due_us
-    held = record.restored and cadence.node_paused(tx)
+    # The backup of a new, empty home would be the newest there, and so the one that a restore chooses.
+    is_new = record.finished_us is None and all(schema.info.system for schema in tx.all_schemas())
+    held = is_new or (record.restored and cadence.node_paused(tx))
     return ScheduledBackup(
         destination=settings.destination,
         schedule=settings.schedule,

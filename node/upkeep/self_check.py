@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from time import perf_counter
 
+from node.backup.schedule import Scheduler
 from node.errors import NodeError, Stopping
 from node.retention.clock_guard import TOLERANCE_US
 from node.runtime import Node
@@ -19,6 +20,7 @@ class SelfCheck:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._recorder = health.Recorder(node)
+        self.backups = Scheduler(node)
         self._next_minute_us = 0
         self._errors: dict[str, str] = {}
 
@@ -44,6 +46,9 @@ class SelfCheck:
             self._attempt("saving counters", node.save)
         self._attempt("the checkpoint", store.checkpoint)
         self._attempt("keeping the reserve", store.keep_reserve)
+        self._attempt("starting a backup", self.backups.start_if_due)
+        if not node.daemon:  # the process is about to end
+            self.backups.wait()
         return any(unfinished)
 
     def _trim_audit(self) -> bool:

@@ -59,7 +59,9 @@ class BackupsVerified(Reply):
 
 
 class ScheduledBackup(Struct, kw_only=True):
-    """`next_run_secs` is null in a restored home that is not yet resumed. `failures` are since the last success."""
+    """`failures` are since the last success. `next_run_secs` is null until a new home has a schema, and until a
+    restored one is resumed.
+    """
 
     destination: str
     schedule: str
