@@ -17,6 +17,7 @@ from lastdb_cli.options import (
     examples,
     group,
 )
+from lastdb_cli.render import policies
 from lastdb_cli.render.keys import key_words
 from node.values.units import counted
 from node.wire import retention as wire
@@ -59,6 +60,7 @@ def _pinned(reply: wire.Pinned) -> Iterator[str]:
         yield f"{counted(reply.impact.rows_visible_again, 'unswept row')} visible again."
     if reply.impact.rows_taken:
         yield f"{counted(reply.impact.rows_taken, 'row')} now due for erasure."
+    yield from policies.undo_window(reply.schema, reply.undo)
     if reply.pinned and not reply.rows:
         yield "It has no rows yet: check the spelling."
 

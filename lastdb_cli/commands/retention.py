@@ -1,4 +1,4 @@
-"""lastdb schema-retention: set, get, clear, list and accept"""
+"""lastdb schema-retention: set, get, clear, undo, list and accept"""
 
 from typing import Annotated, Any
 
@@ -43,7 +43,8 @@ def set_policy(
     """Set a schema's policy. It changes the settings that it names and keeps the others.
 
     A row goes when any one setting says so. On a terminal, a change that would take a live row asks first.
-    Elsewhere it needs --yes if it would take more than half of the rows that it covers.
+    Elsewhere it needs --yes if it would take more than half of the rows that it covers. Without --yes, the
+    sweep leaves the rows that it takes for up to ten minutes, in which `undo` brings them back.
     """
     settings = policy_text.from_options(options).given()
     _change(Retention(action="set", schema=schema, all_partitions=all_partitions, dry_run=dry_run, **settings), yes)
@@ -75,6 +76,14 @@ def clear(
 ) -> None:
     """Remove a schema's policy. Expired rows that are not yet erased come back; pins stay."""
     _change(Retention(action="clear", schema=schema, only=only or [], dry_run=dry_run), yes)
+
+
+@app.command(epilog=examples("lastdb schema-retention undo --schema Cpu"))
+def undo(
+    schema: SchemaOption, dry_run: DryRunOption = False, yes: YesOption = False, as_json: JsonOption = False
+) -> None:
+    """Put back the policy from before an unconfirmed change, while the sweep has not yet acted on it."""
+    _change(Retention(action="undo", schema=schema, dry_run=dry_run), yes)
 
 
 @app.command(epilog=examples("lastdb schema-retention accept --schema jobs/Run"))

@@ -81,6 +81,7 @@ class Dashboard:
         schema, policy = item
         # Healthy policies keep their places, so that --watch is steady.
         troubled, in_doubt = bool(self._fault(schema, policy)), bool(policy.rows_undated or policy.rows_far_ahead)
+        troubled |= bool(policy.undo)
         return not troubled, list(_COLOURS).index(policy.state), -policy.lag_secs * troubled, not in_doubt
 
     def _headline(self) -> Iterator[Text]:
@@ -144,8 +145,9 @@ class Dashboard:
     def _notes(self, schema: str, policy: PolicyStatus) -> Iterator[tuple[str, str]]:
         if fault := self._fault(schema, policy):
             yield fault, "red"
-        elif policy.state == "waiting" and policy.reason != "schedule":
+        elif policy.state == "waiting" and policy.reason != "schedule" and not policy.undo:
             yield f"waiting for the {policy.reason}", "yellow"
+        yield from ((text, "yellow") for text in policies.undo_window(schema, policy.undo))
         if policy.last_error and policy.state != "failing":
             yield f"recovered; last error: {policy.last_error}", "dim"
         yield from ((text, "yellow") for text in policies.kept_in_doubt(policy.rows_undated, policy.rows_far_ahead))

@@ -8,8 +8,8 @@ from lastdb_cli.render.keys import key_words
 from node.errors import command, quoted
 from node.values import limits
 from node.values.policy import SETTINGS, Settings
-from node.values.units import counted
-from node.wire.retention import Impact, PolicyChange, PolicyView, RetentionReply
+from node.values.units import counted, duration_in_words
+from node.wire.retention import Impact, PolicyChange, PolicyView, RetentionReply, UndoWindow
 
 _WHEN_UNSET = {"hash_partitions": "the whole schema", "schedule": "automatic", "delete_rate": "unlimited"}
 
@@ -46,6 +46,13 @@ def proposal(schema: str, settings: Settings) -> str:
     return f"the app proposes {lifetime(settings)}; nothing expires by it until: {accept}"
 
 
+def undo_window(schema: str, undo: UndoWindow | None) -> Iterator[str]:
+    if undo:
+        yield f"The change was not confirmed, so nothing is erased before {undo.ends_at}."
+        yield from (f"To undo it: {each}" for each in undo.commands)
+        yield f"To erase now: {command('sweep', '--schema', schema)}"
+
+
 def view(shown: PolicyView) -> Iterator[str]:
     policy = shown.retention_policy
     if shown.error:
@@ -53,6 +60,8 @@ def view(shown: PolicyView) -> Iterator[str]:
     else:
         yield f"{shown.schema}:" if policy else "unset"
     facts = list(_settings(shown, policy)) if policy else []
+    if shown.gather_secs:
+        facts.append(("gathering", f"overdue rows wait up to {duration_in_words(shown.gather_secs)}, to go together"))
     facts += [("proposal", proposal(shown.schema, shown.proposal))] if shown.proposal else []
     facts += [("paused", "nothing is erased until resume")] * shown.paused
     facts += [
@@ -83,6 +92,7 @@ def changed(reply: RetentionReply) -> Iterator[str]:
     yield from view(reply)
     if reply.impact and (reply.retention_policy or reply.previous_policy):
         yield from effects(reply.impact, erases=reply.retention_policy is not None)
+    yield from undo_window(reply.schema, reply.undo)
     if reply.dry_run:
         yield "Dry run: nothing was changed."
     elif reply.sweep_blocked and reply.retention_policy:
@@ -98,3 +108,4 @@ def diff(changes: list[PolicyChange]) -> Iterator[str]:
                 sides = (("-", before), ("+", after))
                 yield from (f"  {sign} {name} = {compact_json(side[name])}" for sign, side in sides if name in side)
         yield from (f"  {line}" for line in effects(change.impact, erases=True))
+        yield from (f"  {line}" for line in undo_window(change.schema, change.undo))

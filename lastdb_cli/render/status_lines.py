@@ -37,6 +37,12 @@ def lines(status: Status) -> Iterator[str]:
     last = status.last_backup
     taken = {"last_at": last.at, "last_id": last.id, "destination": last.destination} if last else {"last_at": None}
     yield f"Backup: {_pairs(running=status.backup_running, **taken)}"
+    if retention.clock_wait_secs or retention.clock_step_secs:
+        yield f"Clock: {_pairs(step_secs=retention.clock_step_secs, accepted_in_secs=retention.clock_wait_secs)}"
+    if waiting := {schema: policy.undo for schema, policy in retention.policies.items() if policy.undo}:
+        from lastdb_cli.render.policies import undo_window
+
+        yield from (f"{schema}: {line}" for schema, undo in waiting.items() for line in undo_window(schema, undo))
     if retention.proposals:
         from lastdb_cli.render.policies import proposal
 

@@ -5,6 +5,7 @@ from node.api.policies import commit_change, count_rows
 from node.api.schemas import users_schema
 from node.errors import Conflict, Invalid, NotFound, TooLarge, command
 from node.retention import cadence, confirmation, explain
+from node.retention.clock_guard import ClockReading
 from node.retention.report import shown_pin
 from node.runtime import Node, View
 from node.store import (
@@ -71,24 +72,36 @@ def pin(node: Node, request: wire.SetPin) -> wire.Pinned:
                 raise _no_row(schema)
         impact = wire.Impact(rows_visible_again=expired) if request.pinned else wire.Impact()
         if any(before.values()) and not request.pinned:
-            impact = count_rows(node, lambda tx: _unpin_impact(tx, tx.reload(schema), target, span, now_us))
+            impact = count_rows(node, lambda tx: _unpin_impact(tx, tx.reload(schema), target, span, node.guard.read()))
         elif not request.pinned:
             _require_no_wider_pin(schema, target)
         confirmation.require(request, {schema.label: impact})
         changed = any(_changes(request, pin) for pin in before.values())
+        pin_again = command("schema-retention", "pin", "--schema", schema.label, *request.key.options())
+
+        def work(tx: Writing) -> None:
+            _store_pins(tx, tx.reload(schema), target, span, request, now_us)
+            if impact.rows_taken and not request.confirm_expire_existing:
+                node.state.undo_windows.open(tx, schema, schema.policy, pin_again, node.guard.now_us())
+
         if changed and not request.dry_run:
-            commit_change(node, [schema], lambda tx: _store_pins(tx, tx.reload(schema), target, span, request, now_us))
-    return wire.Pinned(schema.label, target.public_key(schema), request.pinned, changed, rows, impact)
+            commit_change(node, [schema], work)
+            if request.pinned:
+                node.state.undo_windows.undone(schema, pin_again)
+    undo = None if request.pinned else node.state.undo_windows.shown(schema, node.guard.read())
+    return wire.Pinned(schema.label, target.public_key(schema), request.pinned, changed, rows, impact, undo)
 
 
 def _changes(request: wire.SetPin, pin: Pin | None) -> bool:
     return (pin is not None) != request.pinned or bool(pin and request.reason not in (None, pin.reason))
 
 
-def _unpin_impact(tx: Reading, schema: Schema, target: PinTarget, span: Span, now_us: int) -> wire.Impact:
+def _unpin_impact(tx: Reading, schema: Schema, target: PinTarget, span: Span, clock: ClockReading) -> wire.Impact:
     rules = Rules(schema.layout, schema.policy, target.lifted_from(schema.pins))
-    after = Scenario(rules, now_us, unpins_row=target.scope == "row")
-    return confirmation.shown(tx.impact(schema, Scenario(schema.rules, now_us), after, span))
+    unpins_row = target.scope == "row"
+    return confirmation.of_change(
+        clock, lambda at_us: tx.impact(schema, Scenario(schema.rules, at_us), Scenario(rules, at_us, unpins_row), span)
+    )
 
 
 def _require_no_wider_pin(schema: Schema, target: PinTarget) -> None:

@@ -9,6 +9,7 @@ from msgspec import structs
 from node import activity
 from node.errors import Conflict, DiskFull, Invalid, command, quoted
 from node.retention import cadence, confirmation, policy, reindexing
+from node.retention.clock_guard import ClockReading
 from node.retention.report import Reporter
 from node.runtime import Node, View
 from node.stats import chain
@@ -31,7 +32,8 @@ NOT_RUNNING = "no node is running, so nothing is erased until `lastdb node start
 
 
 def sweep_blocked(view: View, tx: Reading, schema: Schema | None) -> str | None:
-    if block := cadence.blocked(view.state, cadence.node_paused(tx), schema):
+    block = cadence.blocked(view.state, cadence.node_paused(tx), schema)
+    if block and block is not cadence.UNDO_WINDOW:  # a reply has a field of its own for that
         return f"nothing is erased while {block.sentence}"
     return None if view.daemon else NOT_RUNNING
 
@@ -68,7 +70,7 @@ def _change(
         changes = count_rows(
             node,
             lambda tx: [
-                _preview(tx, tx.reload(schema), after[schema.id], node.guard.now_us(), always=action != "apply")
+                _preview(tx, tx.reload(schema), after[schema.id], node.guard.read(), always=action != "apply")
                 for schema in schemas
             ],
         )
@@ -81,22 +83,48 @@ def _change(
                 tx.save_policy(schema, change.after, now_us)
                 before = "unreadable" if schema.policy_error else change.before and change.before.stored()
                 tx.record_change(now_us, schema.label, action, before, change.after and change.after.stored())
+                if change.impact.rows_taken and not given.confirm_expire_existing:
+                    node.state.undo_windows.open(tx, schema, change.after, _undo_command(schema), now_us)
             if action == "accept":
                 tx.update_schema(schemas[0], proposal_open=False)
 
         if not given.dry_run:
             commit_change(node, schemas, work)
+            windows = node.state.undo_windows
+            for schema, change in zip(schemas, changes, strict=True):
+                if given.confirm_expire_existing:
+                    windows.pop(schema.id, None)
+                elif (window := windows.get(schema.id)) and change.after in (None, window.old_policy):
+                    windows.undone(schema, _undo_command(schema))
+                change.undo = windows.shown(schema, node.guard.read())
     return changes
 
 
-def _preview(tx: Reading, schema: Schema, after: Settings | None, now_us: int, *, always: bool) -> PolicyChange:
+def _undo_command(schema: Schema) -> str:
+    return command("schema-retention", "undo", "--schema", schema.label)
+
+
+def _policy_before_slip(node: Node, schema: Schema) -> Settings | None:
+    window = node.state.undo_windows.get(schema.id)
+    if window is None or _undo_command(schema) not in window.commands:
+        raise Conflict(
+            f"{schema.label} has no unconfirmed change of policy that is still waiting for the sweep.",
+            f"Find the earlier policy with `{command('audit', '--changes', '--schema', schema.label)}`, and set it.",
+            code="nothing_to_undo",
+        )
+    return window.old_policy
+
+
+def _preview(tx: Reading, schema: Schema, after: Settings | None, clock: ClockReading, *, always: bool) -> PolicyChange:
     impact = wire.Impact()
     if (always and after) or after != schema.policy:
         rules = Rules(schema.layout, after, schema.pins)
         if after:
             policy.check(tx, schema, after)
             policy.check_rows(tx, schema, rules)
-        impact = confirmation.shown(tx.impact(schema, Scenario(schema.rules, now_us), Scenario(rules, now_us)))
+        impact = confirmation.of_change(
+            clock, lambda at_us: tx.impact(schema, Scenario(schema.rules, at_us), Scenario(rules, at_us))
+        )
     return PolicyChange(schema.label, schema.policy, after, impact)
 
 
@@ -107,6 +135,8 @@ def retention(node: Node, request: wire.Retention) -> wire.RetentionReply:
         raise Invalid("`only` goes with the action clear.", "Leave it out.")
 
     def make(schema: Schema) -> Settings | None:
+        if request.action == "undo":
+            return _policy_before_slip(node, schema)
         if request.action == "clear":
             base = policy.stored_policy(schema) if request.only else None
             return policy.without(schema, base or Settings(), request.only) if request.only else None

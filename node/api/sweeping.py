@@ -46,7 +46,7 @@ def _rehearse(node: Node, tx: Reading, schemas: list[Schema], *, accepting_clock
         overdue = tx.overdue(schema, clock.sweep_us, past_grace=True)
         outcomes[schema.label] = wire.SweptSchema(
             overdue.rows_expired if clock.step_us else overdue.rows_taken,
-            skipped=block.sentence if block else None,
+            skipped=block.sentence if block and block is not cadence.UNDO_WINDOW else None,
             error=policy.unreadable(schema).message if schema.policy_error else None,
         )
     return outcomes

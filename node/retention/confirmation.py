@@ -1,11 +1,13 @@
-"""What a change would take, and whether that needs the owner's word."""
+"""What a change would take, and whether the owner must confirm it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from node import store
 from node.errors import Conflict
+from node.retention.clock_guard import ClockReading
 from node.values.units import counted
 from node.wire.retention import Confirmation, Impact
 
@@ -14,24 +16,33 @@ def shown(impact: store.Impact) -> Impact:
     return msgspec.convert(impact, Impact, from_attributes=True)
 
 
-def require(consent: Confirmation, impacts: dict[str, Impact], **details: Any) -> None:
+def of_change(clock: ClockReading, preview: Callable[[int], store.Impact]) -> Impact:
+    """While the clock is in doubt, a change is counted at both times, and judged by the one at which it takes more.
+
+    At a time far ahead every row has expired already, and no change would seem to take any.
+    """
+    impacts = map(preview, dict.fromkeys((clock.now_us, clock.sweep_us)))
+    return shown(max(impacts, key=lambda impact: impact.rows_taken))
+
+
+def require(given: Confirmation, impacts: dict[str, Impact], **details: Any) -> None:
     """Each schema is judged alone, so that a large one cannot hide the loss of a small one."""
-    if consent.confirm_expire_existing or consent.dry_run:
+    if given.confirm_expire_existing or given.dry_run:
         return
-    doubtful = {
+    too_large = {
         label: each
         for label, each in impacts.items()
-        if each.rows_taken and (consent.ask or 2 * each.rows_taken > each.rows_covered)
+        if each.rows_taken and (given.ask or 2 * each.rows_taken > each.rows_covered)
     }
-    if doubtful:
+    if too_large:
         losses = [
             f"{each.rows_taken} of the {counted(each.rows_covered, 'row')} that it covers in {label}"
-            for label, each in doubtful.items()
+            for label, each in too_large.items()
         ]
         totals = {
-            name: sum(getattr(each, name) for each in doubtful.values()) for name in ("rows_taken", "rows_covered")
+            name: sum(getattr(each, name) for each in too_large.values()) for name in ("rows_taken", "rows_covered")
         }
-        raise needed(f"let the sweep erase {', and '.join(losses)}", **totals, impacts=doubtful, **details)
+        raise needed(f"let the sweep erase {', and '.join(losses)}", **totals, impacts=too_large, **details)
 
 
 def needed(effect: str, **details: Any) -> Conflict:

@@ -9,6 +9,7 @@ from node.store import Reading, Rules, Schema, natural_age
 from node.values import limits
 from node.values.policy import FIELD_OF_KEY, SETTINGS, Settings
 from node.values.schedule import check_schedule
+from node.values.units import SECOND_US
 
 
 def stored_policy(schema: Schema) -> Settings | None:
@@ -24,6 +25,13 @@ def unreadable(schema: Schema) -> Conflict:
         f"{_command('clear', schema)}, then set the policy again.",
         code="damaged_policy",
     )
+
+
+def longest_lifetime_us(policy: Settings | None) -> int | None:
+    """None when some of the rows that it erases have no fixed lifetime."""
+    if policy is None or (not policy.ttl_seconds and (policy.keep_last or policy.max_bytes or policy.expires_field)):
+        return None
+    return max([policy.ttl_seconds or 0, *policy.hash_ttl_seconds.values()]) * SECOND_US
 
 
 def merged(schema: Schema, base: Settings | None, change: Settings, *, all_partitions: bool = False) -> Settings:

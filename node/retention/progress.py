@@ -8,10 +8,8 @@ import msgspec
 from msgspec import Struct, structs
 
 from node.retention.throttle import TokenBucket
-from node.store import (
-    Reading,
-    Writing,
-)
+from node.retention.undo import UndoWindows
+from node.store import Reading, Writing
 
 _RECENT_HOLDS = 2000
 
@@ -41,7 +39,8 @@ class Progress:
         self.counters = SchemaCounters()
         self.saved = SchemaCounters()
         self.running = False
-        self.woken_us: int | None = None
+        self.woken_us: int | None = None  # when something made it due at once
+        self.gathering_seen_us = self.next_look_us = 0  # the last look that left rows to gather, and the next
         self.last_erase_us = 0
         self.tokens = TokenBucket()
         self._holds: deque[int] = deque(maxlen=_RECENT_HOLDS)
@@ -58,16 +57,20 @@ class Progress:
 
 
 class SweepState:
+    """What the sweep shares with the requests that steer it or report on it."""
+
     def __init__(self, *, enabled: bool) -> None:
         self.enabled = enabled
         self.backup_running = False
         self.counters = NodeCounters()
         self.schemas: defaultdict[int, Progress] = defaultdict(Progress)
-        self.changing: list[frozenset[int]] = []
+        self.undo_windows = UndoWindows()
+        self.changing: list[frozenset[int]] = []  # the schemas of each change that is being previewed
         self.wakings = 0
 
     def load(self, tx: Reading) -> None:
         self.counters = tx.setting("counters", NodeCounters) or NodeCounters()
+        self.undo_windows.load(tx)
         self.schemas.clear()
         for schema_id, saved in tx.sweep_counters().items():
             progress = self.schemas[schema_id]
@@ -76,6 +79,7 @@ class SweepState:
 
     def save(self, tx: Writing) -> None:
         tx.save_setting("counters", self.counters)
+        self.undo_windows.save(tx)
         changed = {id: each for id, each in list(self.schemas.items()) if each.counters != each.saved}
         tx.save_sweep_counters({id: each.counters for id, each in changed.items()})
         for each in changed.values():

@@ -2,14 +2,11 @@
 
 from node import store
 from node.config import Config
-from node.retention import cadence
+from node.retention import cadence, gathering
 from node.retention.clock_guard import ClockGuard
-from node.retention.policy import chunk_problem
+from node.retention.policy import chunk_problem, longest_lifetime_us
 from node.retention.progress import SweepState
-from node.store import (
-    Reading,
-    Schema,
-)
+from node.store import Reading, Schema
 from node.values import limits
 from node.values.times import format_second
 from node.values.units import SECOND_US
@@ -50,7 +47,7 @@ class Reporter:
             in_flight=any(state.schemas[schema.id].running for schema in users),
             skipped_backup=state.counters.skipped_backup,
             clock_step_secs=round(self._clock.jump_us / SECOND_US) or None,
-            clock_wait_secs=-(-wait_us // SECOND_US) if wait_us else None,
+            clock_wait_secs=_secs_up(wait_us) if wait_us else None,
             policies=policies,
             system=own,
             proposals={schema.label: schema.proposal for schema in tx.schemas_with_retention() if schema.proposal},
@@ -61,11 +58,15 @@ class Reporter:
         tx = self._tx
         ttl_seconds = policy and policy.ttl_seconds
         named = sorted({*(policy.hash_partitions or ()), *policy.hash_ttl_seconds}) if policy else []
+        pace = cadence.pace(policy, self._config) if policy else None
+        gathers = pace and not pace.schedule
         return PolicyView(
             schema=schema.label,
             retention_policy=policy,
             cutoff=format_second(self._now_us - ttl_seconds * SECOND_US) if ttl_seconds else None,
-            pace=cadence.pace(policy, self._config) if policy else None,
+            pace=pace,
+            gather_secs=_secs_up(gathering.wait_us(longest_lifetime_us(policy))) if gathers else None,
+            undo=self._state.undo_windows.shown(schema, self._clock),
             proposal=schema.proposal,
             paused=schema.paused,
             pin_count=tx.pin_count(schema),
@@ -81,14 +82,15 @@ class Reporter:
         progress = self._state.schemas[schema.id]
         counters = progress.counters
         due_us = cadence.due_us(schema, progress, self._config, now_us)
-        waiting = tx.backlog(schema, now_us, limits.BACKLOG_ROWS + 1)
-        backlog, lag_us = waiting.expired + waiting.over_cap, waiting.lag_us
-        if self._clock.step_us:
-            backlog = waiting.expired
-        elif waiting.over_cap:
-            # When a row went over a cap is not recorded, but it was after the last complete run.
-            lag_us = max(lag_us, now_us - (max(counters.last_run_us, schema.policy_set_us or 0) or now_us))
-        state, reason = self._judge(schema, due_us, backlog)
+        overdue = tx.backlog(schema, now_us, limits.BACKLOG_ROWS + 1)
+        backlog = overdue.expired + (0 if self._clock.step_us else overdue.over_cap)
+        gathers = not cadence.pace(schema.policy, self._config).schedule
+        late_us = (backlog and gathering.lateness_us(tx, schema, progress, self._clock, gathers=gathers)) or 0
+        if window := self._state.undo_windows.running(schema, self._clock):
+            late_us = now_us - window.ends_us
+        if late_us < 0:
+            due_us = max(due_us, now_us - late_us)
+        state, reason = self._judge(schema, due_us, backlog, late_us)
         return PolicyStatus(
             state=state,
             reason=reason,
@@ -97,7 +99,7 @@ class Reporter:
             rows=tx.stored_rows(schema),
             backlog=min(backlog, limits.BACKLOG_ROWS),
             backlog_more=backlog > limits.BACKLOG_ROWS,
-            lag_secs=lag_us // SECOND_US,
+            lag_secs=max(late_us, 0) // SECOND_US,
             passes=counters.passes,
             rows_reaped=rows_reaped,
             batches=batches,
@@ -105,21 +107,22 @@ class Reporter:
             exclusive_hold_us=counters.exclusive_hold_us,
             max_hold_us=counters.max_hold_us,
             p99_hold_us=progress.p99_hold_us,
-            next_run_secs=None if state in ("paused", "disabled") else max(-((now_us - due_us) // SECOND_US), 0),
+            next_run_secs=None if state in ("paused", "disabled") else max(_secs_up(due_us - now_us), 0),
             last_error=_problem(schema) or counters.last_error,
             rows_undated=tx.undated_rows(schema),
             rows_far_ahead=tx.rows_ahead(schema, self._now_us, limits.BACKLOG_ROWS),
             pins=tx.pin_count(schema),
+            undo=self._state.undo_windows.shown(schema, self._clock),
         )
 
-    def _judge(self, schema: Schema, due_us: int, backlog: int) -> tuple[State, str | None]:
+    def _judge(self, schema: Schema, due_us: int, backlog: int, late_us: int) -> tuple[State, str | None]:
         progress = self._state.schemas[schema.id]
         block = cadence.blocked(self._state, self._paused, schema)
-        if block and block is not cadence.BACKUP:
+        if block and block.state != "waiting":
             return block.state, block.reason
         if _problem(schema) or progress.counters.failures_in_a_row:
             return "failing", None
-        if block:
+        if block and (block is not cadence.UNDO_WINDOW or self._state.undo_windows.running(schema, self._clock)):
             return block.state, block.reason
         pace = cadence.pace(schema.policy, self._config)
         # One more second allows for the self-check's tick.
@@ -130,7 +133,13 @@ class Reporter:
             return "progressing", "delete rate" if pace.delete_rate else None
         if self._clock.step_us:
             return "waiting", "clock"
-        return ("waiting", "schedule") if pace.schedule and due_us > self._now_us else ("idle", None)
+        if pace.schedule and due_us > self._now_us:
+            return "waiting", "schedule"
+        return "idle", "gathering" if late_us < 0 else None
+
+
+def _secs_up(duration_us: int) -> int:
+    return -(-duration_us // SECOND_US)
 
 
 def _problem(schema: Schema) -> str | None:

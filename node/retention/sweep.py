@@ -7,15 +7,12 @@ from time import perf_counter
 
 from node import activity
 from node.config import Config
-from node.retention import cadence
-from node.retention.clock_guard import ClockGuard
+from node.errors import NodeError
+from node.retention import cadence, gathering
+from node.retention.clock_guard import ClockGuard, ClockReading
 from node.retention.progress import SweepState
 from node.retention.slices import Job, Slicer
-from node.store import (
-    Schema,
-    Store,
-    SweepPlace,
-)
+from node.store import Reading, Schema, Store, SweepPlace
 from node.system.fair_lock import FairLock
 from node.values.units import SECOND_US
 from node.wire.retention import SweptSchema
@@ -35,7 +32,7 @@ class Sweeper:
         self._round_lock = FairLock()
         self._jobs: dict[int, Job] = {}
         self._pass_found_work: bool | None = None  # None while no user's schema has had a turn in this pass
-        self._looked = (-1, 0)
+        self._last_look = (-1, 0)  # the count of wakings then, and the time
 
     @property
     def in_flight(self) -> bool:
@@ -44,7 +41,7 @@ class Sweeper:
     def run_due(self, seconds: float) -> bool:
         """Work on what is due, for one round or about this long. True when the pass is not finished."""
         end = perf_counter() + seconds
-        self._looked = (-1, 0)
+        self._last_look = (-1, 0)
         while self._state.enabled:
             with self._round_lock:
                 self._admit_due()
@@ -56,6 +53,7 @@ class Sweeper:
     def run_now(self, schemas: list[Schema]) -> dict[str, SweptSchema]:
         """Sweep these to the end, whatever their schedules, as part of the pass that is running if one is."""
         with self._round_lock:
+            self._close_undo_windows(schemas, early=True)
             jobs = [self._admit(schema) for schema in schemas]
             for job in jobs:
                 job.place, job.asked_for = SweepPlace(), True
@@ -75,20 +73,58 @@ class Sweeper:
             yield
 
     def _admit_due(self) -> None:
-        state, now_us = self._state, self._guard.read().sweep_us
-        wakings, looked_us = self._looked
+        state, clock = self._state, self._guard.read()
+        now_us, (wakings, looked_us) = clock.sweep_us, self._last_look
         if wakings == state.wakings and 0 <= now_us - looked_us < _LOOK_FOR_DUE_US:
             return
-        self._looked = (state.wakings, now_us)
+        self._last_look = (state.wakings, now_us)
         with self._store.reading() as tx:
             schemas, paused = tx.expiring_schemas(), cadence.node_paused(tx)
+        self._close_undo_windows([each for each in schemas if each.id in state.undo_windows], early=False)
         held_by_backup = False
         for schema in schemas:
             if cadence.due_us(schema, state.schemas[schema.id], self.config, now_us) <= now_us:
-                if (block := cadence.blocked(state, paused, schema)) is None:
+                block = cadence.blocked(state, paused, schema)
+                if block is None and schema.id not in self._jobs and not self._lets_rows_gather(schema, clock):
                     self._admit(schema)
                 held_by_backup |= block is cadence.BACKUP and not schema.info.system
         state.counters.skipped_backup += held_by_backup and not self._jobs
+
+    def _lets_rows_gather(self, schema: Schema, clock: ClockReading) -> bool:
+        """True when rows are overdue but not yet worth a pass. The next look is then arranged."""
+        progress, now_us = self._state.schemas[schema.id], clock.sweep_us
+        urgent = progress.woken_us is not None or progress.counters.failures_in_a_row or self._store.full
+        if urgent or cadence.pace(schema.policy, self.config).schedule:
+            return False
+        try:
+            with self._store.reading() as tx:
+                late_us = gathering.lateness_us(tx, tx.reload(schema), progress, clock)
+        except NodeError:  # the pass will meet the same fault, and fail alone
+            return False
+        if late_us is None or late_us >= 0:
+            return False
+        progress.gathering_seen_us, progress.next_look_us = now_us, now_us + min(-late_us, cadence.cadence_us(schema))
+        return True
+
+    def _close_undo_windows(self, schemas: list[Schema], *, early: bool) -> None:
+        """Close those that have ended, or with `early` all, where nothing else keeps the sweep from erasing."""
+        state, windows = self._state, self._state.undo_windows
+
+        def closing(tx: Reading) -> list[Schema]:
+            paused, clock = cadence.node_paused(tx), self._guard.read()
+            held = [each for each in schemas if cadence.blocked(state, paused, each) is cadence.UNDO_WINDOW]
+            return [each for each in held if early or not windows.running(each, clock)]
+
+        if not schemas:
+            return
+        with self._store.reading() as tx:
+            if not closing(tx):
+                return
+        with self._store.writing() as tx:  # under the write lock, no change can extend a window meanwhile
+            for schema in closing(tx):
+                windows.pop(schema.id, None)
+                state.wake(schema.id, self._guard.now_us())
+            windows.save(tx)
 
     def _admit(self, schema: Schema) -> Job:
         if schema.id not in self._jobs:

@@ -31,7 +31,7 @@ class Impact(Struct):
 
 
 class Retention(Settings, kw_only=True):
-    action: Literal["set", "get", "clear", "accept"]
+    action: Literal["set", "get", "clear", "accept", "undo"]
     schema: str
     all_partitions: bool = False
     only: list[str] = []
@@ -55,11 +55,22 @@ class Pin(Struct):
     at: str
 
 
+class UndoWindow(Struct):
+    """After an unconfirmed change that took live rows: when erasure may start, and the commands that undo it."""
+
+    ends_at: str
+    commands: list[str]
+
+
 class PolicyView(Struct, kw_only=True):
+    """`gather_secs` is the longest that the sweep lets overdue rows wait, to erase them together."""
+
     schema: str
     retention_policy: Settings | None
     cutoff: str | None = None
     pace: Pace | None = None
+    gather_secs: int | None = None
+    undo: UndoWindow | None = None
     proposal: Settings | None = None
     paused: bool = False
     pin_count: int = 0
@@ -95,6 +106,7 @@ class PolicyChange(Struct):
     before: Settings | None
     after: Settings | None
     impact: Impact
+    undo: UndoWindow | None = None
 
 
 class Applied(Reply):
@@ -130,6 +142,7 @@ class Pinned(Reply):
     changed: bool
     rows: int
     impact: Impact
+    undo: UndoWindow | None = None
 
 
 class Explain(RowRef):

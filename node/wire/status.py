@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from node.wire.base import Reply
 from node.wire.policy import Settings
+from node.wire.retention import UndoWindow
 
 State = Literal["idle", "progressing", "waiting", "paused", "disabled", "failing", "stalled"]
 
@@ -33,6 +34,7 @@ class PolicyStatus(Struct, kw_only=True):
     rows_undated: int
     rows_far_ahead: int
     pins: int
+    undo: UndoWindow | None = None
 
 
 class LocalRetention(Struct, kw_only=True):

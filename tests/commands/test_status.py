@@ -24,7 +24,7 @@ needs_promtool = pytest.mark.skipif(
 @pytest.fixture
 def behind(node):
     node.series(ages=[1, 2, DAY])
-    node.set_retention("Series", "1h")
+    node.set_retention("Series", "1h", confirm=True)
     return node
 
 
@@ -81,7 +81,7 @@ def test_a_stopped_node_is_a_fault_unless_cron_sweeps(real):
 
 def test_lag_and_backlog_are_of_the_overdue_rows(behind):
     status = behind.policy_status()
-    assert (status.rows, status.backlog, status.lag_secs) == (3, 1, DAY - HOUR)
+    assert (status.rows, status.backlog, status.lag_secs) == (3, 1, DAY - HOUR - HOUR // 100)
     behind.series(ages=range(HOUR + 1, HOUR + 10_001))
     assert "backlog=10000+" in behind.cli("status").stdout
 

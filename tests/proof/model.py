@@ -97,6 +97,7 @@ class Table:
     hash_field: str | None
     range_field: str | None
     policy: Policy = NO_POLICY
+    clocks: object = None  # without them, no write is refused for doubt of the time
     paused: bool = False
     rows: dict = field(default_factory=dict)
     pins: frozenset = frozenset()
@@ -214,15 +215,24 @@ class Table:
         if key in self.rows and self.pinned(key):
             raise Refused("pinned")
 
+    def require_date(self, expires=None, last=False):
+        by_write_time = self.policy.age_from == "written" or not (self.policy.age_from or self.range_field)
+        if self.clocks and (by_write_time or expires or last):
+            has_cap = self.policy.keep_last or self.policy.max_bytes
+            self.clocks.require_date(ranked_by_it=last or (by_write_time and has_cap))
+
     def write(self, key, fields, written, now, ttl=None, *, merge=False):
         if ttl == "ephemeral":
             return
-        self._require_unpinned(key)
         kind, _, number = (ttl or "").partition(":")
         row = Row(fields, written, written + int(number) * 1000 if kind == "time" else None, kind == "last")
         if merge and key in self.rows and not self.is_expired(key, now):
             old = self.rows[key]
             row = replace(row if ttl else old, fields=old.fields | fields, written=written)
+        elif merge and key in self.rows and not self.is_expired(key, self.clocks.for_sweep):
+            raise Refused("clock_in_doubt")
+        self.require_date(row.expires, row.last)
+        self._require_unpinned(key)
         self.rows[key] = row
         partition = self.partition(key)
         self.partitions[partition] = int(number) if kind == "last" else self.partitions.get(partition)

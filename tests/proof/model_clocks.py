@@ -54,6 +54,7 @@ class Clocks:
             raise Refused("clock_in_doubt")
         if ranked_by_it and self.step > 0 and not self.is_downtime:
             raise Refused("clock_in_doubt")
+        assert self.now >= self.true - self.misled_behind, "dated too early by the true time"
 
     def advance(self, us):
         self.true, self.wall, self.trusted = self.true + us, self.wall + us, self.trusted + us

@@ -75,6 +75,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
         self.time = Clocks(*[self.clock.wall_us()] * 3)
         self.tables = {}
         self.paused = False
+        self.undo_ends = {}  # by table, after a change that was not confirmed
         self.reaped = 0
         self.audited = []
         self.compacted_at = 0  # the length of the audit then
@@ -91,7 +92,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
     )
     def create_schemas(self, layouts, change, first, run):
         for number, layout in enumerate(layouts):
-            table = Table(f"{layout}{number}", *LAYOUTS[layout])
+            table = Table(f"{layout}{number}", *LAYOUTS[layout], clocks=self.time)
             self.tables[table.name] = table
             ranged = {"time_field" if table.range_field == "time" else "range_field": table.range_field}
             fields = dict.fromkeys(("text", "seen", "until"))
@@ -233,11 +234,14 @@ class NodeAgainstModel(RuleBasedStateMachine):
         """One input, with a request for each part."""
         input, resume = Input(), None
         for many in parts:
-            expected = Counter()
-            for fields, at in zip(import_order(table, many), self.time.write_times(len(many)), strict=True):
+            expected, times = Counter(), self.time.write_times(len(many))
+            send = partial(self.node.import_rows, table.name, many, replace=overwrite, resume=resume)
+            if not (results := self.both(table.require_date, send)):
+                return
+            for fields, at in zip(import_order(table, many), times, strict=True):
                 expected += input.load(table, fields, at, self.time.now, overwrite=overwrite)
             expected += Counter(erased=input.end_part(table))
-            report = self.node.import_rows(table.name, many, replace=overwrite, resume=resume)
+            report = results[1]
             resume = report.resume
             same("the audit", self.newly_audited("user"), +Counter({(table.name, "replace"): expected["erased"]}))
             names = ("imported", "unchanged", "replaced", "rejected", "already_expired", "erased")
@@ -289,18 +293,27 @@ class NodeAgainstModel(RuleBasedStateMachine):
             return None, None
         new, impact, now = results[0], results[1].impact, self.time.now
         was_expired, expired, over_cap = old.expired(now), new.expired(now), new.over_cap(now).keys()
-        same("previewed rows visible again", impact.rows_visible_again, len(was_expired - expired))
         # Whether a row that was already over a cap is taken by this change is a matter of taste.
         least = len((expired | over_cap) - was_expired - old.over_cap(now).keys())
         if new.pins > old.pins:  # never previewed, though the row that last:N then spares counts towards other caps
             least = 0
         most = len(expired - was_expired) + len(over_cap)
+        if self.time.step:  # the preview may then be as of the earlier time, if it takes more rows at that
+            most = len(old.rows)
+        else:
+            same("previewed rows visible again", impact.rows_visible_again, len(was_expired - expired))
         assert least <= impact.rows_taken <= most, f"previewed rows taken: {impact}, not {least} to {most}"
 
         def on_model():
             if not confirm and 2 * impact.rows_taken > impact.rows_covered:
                 raise Refused("confirmation_required")
             self.tables[new.name] = new
+            self.undo_ends.pop(new.name, None)
+            if impact.rows_taken and not confirm:
+                longest = new.policy.ttl_seconds and max(
+                    [new.policy.ttl_seconds, *new.policy.hash_ttl_seconds.values()]
+                )
+                self.undo_ends[new.name] = self.time.for_sweep + min((longest or 1) * SECOND // 10, 10 * MINUTE)
             self.reached["rows visible again"] += impact.rows_visible_again
 
         self.both(on_model, lambda: send(confirm_expire_existing=confirm))
@@ -311,7 +324,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
             return self.node.call(routes.RETENTION, retention.Retention(schema=old.name, **request, **consent))
 
         impact, new = self.change(old, lambda: old.with_policy(policy), send, confirm)
-        if impact and new.policy != NO_POLICY:
+        if impact and new.policy != NO_POLICY and not self.time.step:
             now = self.time.now
             expired = new.expired(now)
             covered = {key for key in new.rows if new.governed(key) or key in expired} - old.expired(now)
@@ -408,7 +421,8 @@ class NodeAgainstModel(RuleBasedStateMachine):
         early = gone - truly_over.keys() - table.over_cap(self.time.now, in_turn=False).keys()
         assert not early, f"erased too soon by the true time: {early} of {table.name}"
 
-    def sweeping(self, act, *, to_the_end):
+    def sweeping(self, act, *, to_the_end, must_finish=()):
+        """Unless it was asked to sweep `to_the_end`, the node need finish only the tables in `must_finish`."""
         # A pass does not go back for rows written behind it, so there any one cap may be the first to apply.
         in_turn = to_the_end or not self.node.runtime.sweeper.in_flight
         act()
@@ -418,11 +432,16 @@ class NodeAgainstModel(RuleBasedStateMachine):
             if self.paused or table.paused:
                 self.reached["held back by a pause"] += bool(allowed)
                 allowed = {}
+            elif to_the_end or self.time.for_sweep >= self.undo_ends.get(table.name, 0):
+                self.undo_ends.pop(table.name, None)
+            elif not self.time.misled_behind + self.time.misled_ahead:  # or the window may have been cut to fit
+                self.reached["held back by an undo window"] += bool(allowed)
+                allowed = {}
             gone = table.rows.keys() - self.stored(table).keys()
             self.judge_by_the_true_time(table, gone)
             assert gone <= allowed.keys(), f"erased too soon: {gone - allowed.keys()} of {table.name}"
             left = allowed.keys() - gone
-            assert not (to_the_end and left), f"not erased: {left} of {table.name}"
+            assert not (left and (to_the_end or table.name in must_finish)), f"not erased: {left} of {table.name}"
             self.reached["a pass cut short"] += bool(gone and left)
             erased.update((table.name, allowed[key]) for key in gone)
             table.erase(gone)
@@ -451,11 +470,14 @@ class NodeAgainstModel(RuleBasedStateMachine):
 
     @rule()
     def leave_the_daemon_alone(self):
-        """Every policy falls due within a minute, unasked."""
+        """What is overdue goes unasked, once it has had its time to gather and to be undone."""
         self.short_slices = False
         self.sweeping(self.node.one_round, to_the_end=False)
-        self.wait(MINUTE)
-        self.sweeping(self.node.one_round, to_the_end=True)
+        overdue = {name: self.erasable(table).keys() for name, table in self.tables.items()}
+        in_doubt = self.time.step
+        self.wait(16 * MINUTE)
+        due = [name for name, table in self.tables.items() if overdue[name] & self.erasable(table).keys()]
+        self.sweeping(self.node.one_round, to_the_end=False, must_finish=() if in_doubt else due)
         self.node.self_check.upkeep()
         kept, oldest = self.users_ledger(), self.time.for_sweep - limits.AUDIT_DAYS * DAY
         recent = [[each.keys for each in entries if time_in(each.at) >= oldest] for entries in (kept, self.audited)]
@@ -545,6 +567,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
         tables, self.audited, self.reaped, last_write = self.backups[destination]
         self.tables, self.paused = {table.name: table.copy() for table in tables}, True
         self.time.begin_a_home(last_write)
+        self.undo_ends = {}
         self.node.stop()
         self.node = LocalNode(tempfile.mkdtemp(dir=self.folder), self.clock)
         restored = self.node.call(routes.RESTORE, disk.BackupRef(destination))

@@ -16,7 +16,7 @@ def ids(node, name="S", **options):
 def test_keep_last_keeps_the_newest_of_each_partition_and_hides_nothing(node):
     node.series(ages=range(1500))
     node.series(ages=range(1000), hashes="b")
-    assert "500 rows over the cap" in node.retention_cli("set", "Series", "--keep-last", 1000).stdout
+    assert "500 rows over the cap" in node.retention_cli("set", "Series", "--keep-last", 1000, "--yes").stdout
     assert (node.count("Series"), node.policy_status().backlog) == (2500, 500)
     node.tick()
     assert node.ages() == [*range(999, -1, -1)] * 2
@@ -89,7 +89,7 @@ def test_an_index_cut_short_hides_the_right_rows_and_is_finished_by_the_sweep(no
     with monkeypatch.context() as patch:
         patch.setattr(reindex, "_sum_partitions", fail)
         with pytest.raises(KeyboardInterrupt):
-            node.set_retention("Series", "1h", age_from="field:seen")
+            node.set_retention("Series", "1h", age_from="field:seen", confirm=True)
     node.restart()
     assert node.count("Series") == node.count("Series", "a") == 5000
     node.tick()
@@ -191,7 +191,7 @@ def test_the_delete_rate_and_batch_size_set_the_pace(node, clock, rate, batch):
     node.series(ages=range(100, 300))
     node.retention_cli("set", "Series", "--ttl", "1m", "--delete-rate", rate, "--batch-size", 10, "--yes")
     assert node.sweep().rows_reaped == 200
-    assert clock.elapsed_us() / 1e6 == pytest.approx(200 / rate, rel=0.06)
+    assert clock.wall_us() / 1e6 - START_SECS == pytest.approx(200 / rate, rel=0.06)
     assert {entry.keys for entry in ledger(node)} == {batch}
 
 

@@ -219,7 +219,7 @@ def test_an_idle_pass_writes_nothing(node, clock):
 
 def test_counters_survive_a_restart(node):
     node.series(ages=[1, 100])
-    node.set_retention("Series", "1m")
+    node.set_retention("Series", "1m", confirm=True)
     node.tick()
     node.restart()
     status = node.policy_status()
