@@ -31,8 +31,17 @@ groups:
         expr: lastdb_disk_full == 1
         annotations:
           summary: Writes are refused until there is room.
+      - alert: LastdbBackupFailing
+        expr: lastdb_backup_failing == 1
+        for: 15m
+        annotations:
+          summary: The scheduled backup keeps failing. `lastdb status` says why.
+      - alert: LastdbBackupOverdue
+        expr: lastdb_backup_overdue_seconds > 3600
+        annotations:
+          summary: The scheduled backup is more than an hour late.
       - alert: LastdbBackupOld
-        expr: time() - lastdb_last_backup_timestamp_seconds > 2 * 86400
+        expr: time() - lastdb_last_backup_timestamp_seconds > 2 * 86400 and lastdb_backup_scheduled == 0
         for: 1h
         annotations:
-          summary: No backup has been taken for two days.
+          summary: No backup has been taken for two days, and none is scheduled.

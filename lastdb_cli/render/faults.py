@@ -22,7 +22,7 @@ def short_duration(seconds: int) -> str:
     return format_duration(abs(seconds), parts=2)
 
 
-def of_node(status: Status) -> Iterator[str]:
+def of_node(status: Status, max_lag_secs: int = DEFAULT_MAX_LAG_SECS) -> Iterator[str]:
     retention = status.local_retention
     if not retention.enabled:
         yield f"The sweep is disabled by the kill switch, {KILL_SWITCH}=0."
@@ -37,6 +37,10 @@ def of_node(status: Status) -> Iterator[str]:
         )
     if status.disk.full:
         yield "The disk is full, so writes are refused."
+    if (backup := status.scheduled_backup) and backup.failures:
+        yield f"The backup to {backup.destination} failed: {backup.last_error} To try now: lastdb backup create"
+    elif backup and backup.overdue_secs > max_lag_secs:
+        yield f"The backup to {backup.destination} is overdue by {short_duration(backup.overdue_secs)}."
 
 
 def of_policy(schema: str, policy: PolicyStatus, max_lag_secs: int, *, running: bool) -> str | None:
@@ -60,7 +64,7 @@ def everything(status: Status, max_lag_secs: int, *, needs_daemon: bool) -> Iter
         yield "The node is not running. Try: lastdb node start"
     if not status.disk.live_bytes:
         yield f"There is no home at {status.home}. Check --data-dir or LASTDB_HOME."
-    yield from of_node(status)
+    yield from of_node(status, max_lag_secs)
     for schema, policy in status.local_retention.policies.items():
         if fault := of_policy(schema, policy, max_lag_secs, running=status.running):
             yield f"{schema}: {fault}"

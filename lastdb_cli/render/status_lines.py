@@ -36,7 +36,9 @@ def lines(status: Status) -> Iterator[str]:
     yield f"Disk: {_pairs(total_bytes=status.disk.total_bytes, **structs.asdict(status.disk))}"
     last = status.last_backup
     taken = {"last_at": last.at, "last_id": last.id, "destination": last.destination} if last else {"last_at": None}
-    yield f"Backup: {_pairs(running=status.backup_running, **taken)}"
+    shown = ("schedule", "next_run_secs", "overdue_secs", "failures") if status.scheduled_backup else ()
+    scheduled = {name: getattr(status.scheduled_backup, name) for name in shown}
+    yield f"Backup: {_pairs(running=status.backup_running, **taken, **scheduled)}"
     if retention.clock_wait_secs or retention.clock_step_secs:
         yield f"Clock: {_pairs(step_secs=retention.clock_step_secs, accepted_in_secs=retention.clock_wait_secs)}"
     if waiting := {schema: policy.undo for schema, policy in retention.policies.items() if policy.undo}:

@@ -4,6 +4,7 @@ import os
 import signal
 
 from node import __version__, activity
+from node.backup import schedule
 from node.retention.report import Reporter
 from node.runtime import View
 from node.upkeep import health, trends
@@ -51,6 +52,7 @@ def status(view: View, request: Nothing) -> wire.StatusReply:
                 disk=health.disk_usage(view, session),
                 backup_running=view.state.backup_running,
                 last_backup=session.setting("last_backup", wire.LastBackup),
+                scheduled_backup=schedule.standing(view, session),
                 growing=trends.growing(session, now_us),
                 trends=trends.trends(session, now_us),
             )

@@ -39,6 +39,7 @@ class _Collector:
     def collect(self) -> Iterator[Metric]:
         status, retention, disk = self._status, self._status.local_retention, self._status.disk
         backup_us = parse_time_us(status.last_backup.at, any_year=True) if status.last_backup else 0
+        backups = status.scheduled_backup
         for name, value, help in (
             ("up", status.running, "Whether the node is running."),
             ("sweep_enabled", retention.enabled, "0 when the kill switch is set."),
@@ -56,6 +57,9 @@ class _Collector:
                 backup_us // SECOND_US,
                 "When the last backup began; 0 for never.",
             ),
+            ("backup_scheduled", bool(backups), "Whether config.toml asks for backups."),
+            ("backup_failing", bool(backups and backups.failures), "Whether the last scheduled backup failed."),
+            ("backup_overdue_seconds", backups.overdue_secs if backups else 0, "How late the scheduled backup is."),
         ):
             family = _family(name, help, [])
             family.add_metric([], value)

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from node.wire.base import Reply
+from node.wire.disk import ScheduledBackup
 from node.wire.policy import Settings
 from node.wire.retention import UndoWindow
 
@@ -101,6 +102,7 @@ class Status(Struct, kw_only=True):
     disk: Disk
     backup_running: bool
     last_backup: LastBackup | None
+    scheduled_backup: ScheduledBackup | None = None
     growing: list[Growing]
     trends: Trends
 
