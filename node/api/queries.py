@@ -81,22 +81,33 @@ def _query(tx: Reading, request: wire.Query, now_us: int) -> wire.Page:
     if after is None and page.rows == len(spans) and all(span.address for span in spans):
         total, hidden = page.rows, 0  # each key that was named has been found
     elif request.count and total is None:  # the first page, or a cursor that is a bare key
-        counts = [_count(tx, schema, span, where, now_us) for span in spans]
+        counts = [_count(tx, schema, span, where, now_us, damaged) for span in spans]
         left_out = 0 if request.include_expired else sum(expired for _, expired in counts)
         total, hidden = sum(stored for stored, _ in counts) - left_out, None if after else left_out
     skips_undated = any(span.dated for span in spans) and tx.has_undated_keys(schema)
     following = wire.Cursor(last.hash, last.range, total) if (last := page.cursor) else None
     return wire.Page(
-        page.items, total, hidden, page.rows, limit, offset, page.has_more, following, skips_undated, damaged
+        page.items,
+        total,
+        hidden,
+        page.rows,
+        limit,
+        offset,
+        page.has_more,
+        following,
+        skips_undated,
+        list(dict.fromkeys(damaged)),
     )
 
 
-def _count(tx: Reading, schema: Schema, span: Span, where: Where | None, now_us: int) -> tuple[int, int]:
+def _count(
+    tx: Reading, schema: Schema, span: Span, where: Where | None, now_us: int, damaged: list[str]
+) -> tuple[int, int]:
     """The stored rows that match, and how many of them are expired."""
     if where is None:
         return tx.count(schema, span, now_us)
     stored = expired = 0
-    with closing(tx.groups(schema, span, now_us, include_expired=True, damaged=[])) as groups:
+    with closing(tx.groups(schema, span, now_us, include_expired=True, damaged=damaged)) as groups:
         for group in groups:
             stored += len(chosen := where.select(cast(Any, group)))
             expired += sum(map(group.expired.__getitem__, chosen)) if group.expired else 0

@@ -54,9 +54,12 @@ class Caller:
             self._in_process.let_go(self.home)
 
     def call(self, route: Route[Request, Response], request: Request) -> Response:
+        return self._call_for(route.reply, route, request)
+
+    def _call_for(self, kind: type[Response], route: Route[Request, Any], request: Request) -> Response:
         body = conversion.encode(request)
         try:
-            reply = msgspec.json.decode(self._send(route, body), type=route.reply)
+            reply = msgspec.json.decode(self._send(route, body), type=kind)
         except (NodeError, msgspec.ValidationError) as error:
             misunderstood = not isinstance(error, NodeError) or error.code in ("bad_request", "unknown_route")
             if misunderstood and (notice := self.version_notice()):

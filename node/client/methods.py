@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -18,6 +18,20 @@ from node.wire import stats as summaries
 from node.wire.base import Conditions, Fields, Key, Nothing
 from node.wire.routes import Request, Response, Route
 from node.wire.status import Status
+
+_Page = TypeVar("_Page", bound=rows.Page)
+_Exported = TypeVar("_Exported", bound=rows.Exported)
+_AnyPage = TypeVar("_AnyPage", bound=rows.Page | rows.Exported)
+_FieldsPage = rows.BarePage[Fields]
+
+
+def _reporting_damage(pages: Iterable[_AnyPage]) -> Iterator[_AnyPage]:
+    damaged = []
+    for page in pages:
+        damaged += page.damaged
+        yield page
+    if damaged:
+        raise rows.skipped_damage(damaged)
 
 
 class Client(Caller):
@@ -145,10 +159,13 @@ class Client(Caller):
 
     def pages(self, query: rows.Query) -> Iterator[rows.Page]:
         """Every page. Here `query.limit` is for all pages together, and None is no limit."""
+        return self.pages_as(rows.Page, query)
+
+    def pages_as(self, kind: type[_Page], query: rows.Query) -> Iterator[_Page]:
         wanted = query.limit
         while True:
             size = limits.PAGE_ROWS if wanted is None else min(wanted, limits.PAGE_ROWS)
-            yield (page := self.call(routes.QUERY, msgspec.structs.replace(query, limit=size)))
+            yield (page := self._call_for(kind, routes.QUERY, msgspec.structs.replace(query, limit=size)))
             wanted = None if wanted is None else wanted - page.returned_count
             if page.next_cursor is None or wanted == 0:
                 return
@@ -161,11 +178,15 @@ class Client(Caller):
         *,
         since: Moment | None = None,
         until: Moment | None = None,
+        where: Conditions | None = None,
         limit: int | None = None,
         descending: bool = False,
         include_expired: bool = False,
     ) -> Iterator[Fields]:
-        """In key order. `since` and `until` are times, or durations meaning that long ago."""
+        """In key order. `since` and `until` are times, or durations meaning that long ago.
+
+        If it has to skip a damaged block, it raises `damaged_store` after the last row that it can read.
+        """
         query = rows.Query(
             schema,
             filter=rows.Filter(hash_key=conversion.key_part(hash)),
@@ -175,14 +196,23 @@ class Client(Caller):
             until=conversion.moment(until),
             include_expired=include_expired,
             count=False,
+            where=where or {},
         )
-        return (result.fields for page in self.pages(query) for result in page.results)
+        pages = _reporting_damage(self.pages_as(_FieldsPage, query))
+        return (result.fields for page in pages for result in page.results)
 
-    def count(self, schema: str, hash: KeyPart | None = None, *, include_expired: bool = False) -> int:
-        query = rows.Query(
-            schema, filter=rows.Filter(hash_key=conversion.key_part(hash)), limit=0, include_expired=include_expired
-        )
-        return self.call(routes.QUERY, query).total_count or 0
+    def count(
+        self,
+        schema: str,
+        hash: KeyPart | None = None,
+        *,
+        where: Conditions | None = None,
+        include_expired: bool = False,
+    ) -> int:
+        wanted = rows.Filter(hash_key=conversion.key_part(hash))
+        query = rows.Query(schema, filter=wanted, limit=0, include_expired=include_expired, where=where or {})
+        (page,) = _reporting_damage([self.call(routes.QUERY, query)])
+        return page.total_count or 0
 
     def stats(
         self,
@@ -221,10 +251,23 @@ class Client(Caller):
                 return
             request.cursor = page.next_cursor
 
-    def export_pages(self, schema: str, *, include_expired: bool = False) -> Iterator[rows.Exported]:
-        request = rows.Export(schema, include_expired=include_expired)
+    def export_pages(
+        self,
+        schema: str,
+        hash: KeyPart | None = None,
+        *,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        include_expired: bool = False,
+    ) -> Iterator[rows.Exported]:
+        """Rows for `import_rows`, chosen as by `query`, which also says what becomes of a damaged block."""
+        moments = conversion.moment(since), conversion.moment(until)
+        request = rows.Export(schema, None, include_expired, conversion.key_part(hash), *moments)
+        return _reporting_damage(self.export_pages_as(rows.Exported, request))
+
+    def export_pages_as(self, kind: type[_Exported], request: rows.Export) -> Iterator[_Exported]:
         while True:
-            yield (page := self.call(routes.EXPORT, request))
+            yield (page := self._call_for(kind, routes.EXPORT, request))
             if page.next_cursor is None:
                 return
             request.cursor = page.next_cursor

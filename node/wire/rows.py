@@ -1,12 +1,15 @@
 """Writing and reading rows, and the audit of erasures."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
+from node.errors import Conflict
+from node.values.units import counted
 from node.wire.base import Conditions, Count, Fields, Key, Positive, Reply, Strict
 from node.wire.schemas import SchemaRef
 
+T = TypeVar("T")
 Time = str | int | float
 
 
@@ -184,14 +187,24 @@ class Page(Reply):
     damaged: list[str] = []
 
 
-class RawResult(Struct, gc=False):
-    fields: Raw
+class BareResult(Struct, Generic[T], gc=False):
+    fields: T
 
 
-class RawPage(Page):
-    """The same reply, read more quickly by a client that only passes the rows on."""
+class BarePage(Page, Generic[T]):
+    """The same reply without its keys, which is quicker to read. With `Raw`, the rows stay JSON too."""
 
-    results: list[RawResult]  # type: ignore[assignment]
+    results: list[BareResult[T]]  # type: ignore[assignment]
+
+
+def skipped_damage(damaged: list[str]) -> Conflict:
+    blocks = list(dict.fromkeys(damaged))
+    return Conflict(
+        f"The rows of {counted(len(blocks), 'damaged block')} were left out. The first: {blocks[0]}",
+        "Run `lastdb verify`, and restore a backup to get them back.",
+        code="damaged_store",
+        details={"damaged": blocks},
+    )
 
 
 class RowRef(SchemaRef):
@@ -240,6 +253,8 @@ class Exported(Reply):
 
 
 class RawExported(Exported):
+    """The same reply, for a client that only passes the rows on."""
+
     rows: list[Raw]  # type: ignore[assignment]
 
 
