@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Annotated, Any, BinaryIO, Literal
+from typing import Annotated, Any, BinaryIO, Literal, TextIO
 
 import typer
 
@@ -17,7 +17,7 @@ from lastdb_cli.files.columns import Columns
 from lastdb_cli.files.reading import ReadOptions, read_batches
 from node.errors import Invalid, NodeError, quoted
 from node.system.interpreter import tune_for_bulk_work
-from node.values.text import UTF_8, Text, open_text
+from node.values.text import UTF_8, open_text
 from node.values.units import counted
 from node.wire.disk import ChunksPut
 from node.wire.rows import Imported
@@ -112,7 +112,7 @@ class Loader:
             return Activity("Rows read", self._sent)
         return Activity(name, os.lseek(source.fileno(), 0, os.SEEK_CUR), os.fstat(source.fileno()).st_size)
 
-    def _load_file(self, name: str, text: Text) -> None:
+    def _load_file(self, name: str, text: TextIO) -> None:
         notes, remarks = set[str](), dict[str, tuple[int, int]]()
         if text.encoding != UTF_8 and self._options.encoding is None:
             notes.add(f"read as {text.encoding}, not UTF-8; --encoding gives another encoding")

@@ -1,17 +1,16 @@
 """`lastdb put` from standard input: rows are written as they arrive, together when they arrive together."""
 
-import os
 import queue
 import sys
 import threading
 from collections.abc import Iterator
 
-import msgspec
-
 from lastdb_cli import invocation, output
-from lastdb_cli.files.reading import BadLine, read_json_lines
+from lastdb_cli.files.batches import blocks
+from lastdb_cli.files.json_rows import parse_row
 from node.errors import Invalid, NodeError
 from node.values import limits
+from node.values.text import MARK_UNDECODABLE, UTF_8
 from node.wire import routes
 from node.wire.base import Fields
 from node.wire.rows import BatchMutated, Mutation, MutationBatch
@@ -20,15 +19,16 @@ _LULL_SECS = 0.05
 _BATCH_BYTES = 4 * 1024 * 1024
 _READ_AHEAD_ROWS = 16
 
-_Item = tuple[int, Fields | BadLine] | Exception | None
+_Item = tuple[int, str] | Exception | None
 
 
 def _read(lines: "queue.Queue[_Item]") -> None:
     try:
         # Its own file object: Python cannot exit while a thread is blocked in the shared one.
-        with os.fdopen(sys.stdin.fileno(), "rb", closefd=False) as source:
-            for line in read_json_lines(source):
-                lines.put(line)
+        with open(sys.stdin.fileno(), encoding=UTF_8, errors=MARK_UNDECODABLE, newline="\n", closefd=False) as text:
+            for [number], [line] in blocks(text, "Standard input", size=0):
+                if line.strip():
+                    lines.put((number, line))
         lines.put(None)
     except Exception as error:
         lines.put(error)
@@ -46,11 +46,12 @@ def _bursts() -> Iterator[list[tuple[int, Fields]]]:
                 return
             if isinstance(item, Exception):
                 raise item
-            number, row = item
-            if isinstance(row, BadLine):
-                raise Invalid(f"Line {number}: {row.message}", "Give one JSON object a line.")
-            burst.append((number, row))
-            size += len(msgspec.json.encode(row))
+            number, line = item
+            try:
+                burst.append((number, parse_row(line)))
+            except ValueError as error:
+                raise Invalid(f"Line {number}: {error}", "Give one JSON object a line.") from None
+            size += len(line)
             if len(burst) < limits.BATCH_ROWS and size < _BATCH_BYTES:
                 continue
         except queue.Empty:

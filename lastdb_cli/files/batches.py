@@ -1,6 +1,7 @@
 """A file is read a block of lines at a time, and each block's rows a column at a time, so that loops run in C."""
 
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, repeat
@@ -15,10 +16,10 @@ Row = dict[str, Any]
 Blocks = Iterator[tuple[Sequence[int], list[str]]]
 
 BLOCK_CHARS = 100_000
-# Quotes and escapes make a row longer in a file than in the store.
-RECORD_CHARS = 4 * limits.ROW_BYTES
+RECORD_CHARS = 4 * limits.ROW_BYTES  # Quotes and escapes make a row longer in a file than in the store.
 _SKIPPED_CHARS = 64 * limits.ROW_BYTES
 TOO_LONG = f"It is longer than a row may be ({limits.ROW_BYTES >> 20} MiB)."
+COLOUR_CODE = re.compile(r"\x1b\[[\d;]*[mK]")
 # Characters that no valid text has. Each stands in a line for what was wrong with it.
 OVERLONG, ZEROED = "\udcfe", "\udcfd"
 _FAULTS = {
@@ -48,9 +49,10 @@ class Batch:
     def attempt(self, line: int, read: Callable[[Any], Any], item: Any, label: str = "") -> Any:
         """`read` returns a value, perhaps Noted, or raises ValueError with a sentence for the user."""
         try:
-            if type(value := read(item)) is Noted:
-                self.remarks.add((line, label + value.remark))
-            return value.value if type(value) is Noted else value
+            if type(value := read(item)) is not Noted:
+                return value
+            self.remarks.add((line, label + value.remark))
+            return value.value
         except ValueError as error:
             self.bad.setdefault(line, f"{label}{error}")
 
@@ -88,15 +90,17 @@ def runs_on(name: str, line: int) -> TooLarge:
     return TooLarge(f"{name}, line {line}: {TOO_LONG} The rest was not read.", hint)
 
 
-def blocks(text: TextIO, name: str, first: int = 1, size: int = BLOCK_CHARS, nul_is_text: bool = False) -> Blocks:
+def blocks(text: TextIO, name: str, first: int = 1, size: int = BLOCK_CHARS, verbatim: bool = False) -> Blocks:
     """With a `size` of 0, each line is given as soon as it arrives."""
-    while block := text.read(size) + (piece := text.readline(RECORD_CHARS)):
-        lines, skipped = io.StringIO(block, newline="").readlines() if size else [block], 0
+    while block := (start := text.read(size)) + (piece := text.readline(RECORD_CHARS)):
+        # The last piece may be long and has no line end inside it, so only its start goes through the splitting.
+        lines, skipped = io.StringIO(start + piece[:1], newline="").readlines(), 0
+        lines[-1] += piece[1:]
         while len(piece) == RECORD_CHARS and not piece.endswith(("\n", "\r")):
             lines[-1], piece, skipped = OVERLONG + "\n", text.readline(RECORD_CHARS), skipped + RECORD_CHARS
             if skipped >= _SKIPPED_CHARS:
                 raise runs_on(name, first + len(lines) - 1)
-        if "\0" in block and not nul_is_text:
-            lines = [ZEROED + "\n" if "\0\0\0\0" in line else line for line in lines]
+        if ("\0" in block or "\ufeff" in block) and not verbatim:  # Joined files each bring a byte-order mark.
+            lines = [ZEROED + "\n" if "\0\0\0\0" in line else line.lstrip("\ufeff") for line in lines]
         yield range(first, first + len(lines)), lines
         first += len(lines)

@@ -3,45 +3,41 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import msgspec
 
-from lastdb_cli.files.batches import Noted
+from lastdb_cli.files.batches import COLOUR_CODE, Noted
 from lastdb_cli.files.conventions import Convention, Reader
 from lastdb_cli.files.json_rows import parse_json
 from node.errors import quoted
 
-POINT, COMMA = "decimal point", "decimal comma"
-_BOOLS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
-_BOOLS |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
+POINT, COMMA = "point", "comma"
+_TRUE, _FALSE = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
 # A sign, the whole part (perhaps in groups of three, with the gap between them), the fraction and the exponent.
 _NUMBER = r"([-+\u2212]?)(?=[D]?\d)(\d*|[1-9]\d?\d?([G'\u2019\s])\d{3}(?:\3\d{3})*)(?:[D](\d*))?([eE][-+]?\d+)?"
 _NUMBERS = {POINT: _NUMBER.replace("D", ".").replace("G", ","), COMMA: _NUMBER.replace("D", ",").replace("G", ".")}
-_LONGEST_NUMBER = 400
-_MISSING = re.compile(r"-?nan|null|\\N|#?n/?a|none|nil|-+|unavailable|unknown|undefined", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]+)?")
+_MISSING = re.compile(r"(?i)[-(<#]?(nan|null|\\N|n[/.]?a\.?|none|nil|missing|un(available|known|defined))[)>]?|[-?—]+")
 _decode_numbers = msgspec.json.Decoder(list[int | float]).decode
-
-
-def decimal_convention(option: str | None) -> Convention:
-    return Convention("Give --decimal point or --decimal comma.", option and f"decimal {option}", presumed=POINT)
+decimal_convention = partial(Convention, "Give --decimal point or --decimal comma.", presumed=POINT)
 
 
 def read_cell(read: Callable[[str], Any], cell: Any) -> Any:
     """A value that JSON has typed is left alone, and a mark for a missing value is null."""
-    if type(cell) is not str or not (cell := cell.strip()):
+    if type(cell) is not str or not (cell := COLOUR_CODE.sub("", cell).strip()):
         return None if cell == "" else cell
     return Noted(None, f"{quoted(cell)} was read as null") if _MISSING.fullmatch(cell) else read(cell)
 
 
 def cell_reader(field: str, kind: str, decimal: Convention) -> Reader:
     def read_numbers(cells: Sequence[Any]) -> Sequence[Any] | None:
-        with suppress(TypeError, ValueError, msgspec.DecodeError):
+        try:
             numbers = _decode_numbers(text := f"[{','.join(cells)}]")
             return numbers if len(numbers) == len(cells) and (decimal.choice == POINT or "." not in text) else None
-        return None if str in set(map(type, cells)) else cells
+        except (TypeError, ValueError):
+            return None if str in set(map(type, cells)) else cells
 
     if kind == "string":
         return Reader(field, lambda cell: cell or None, lambda cells: cells if all(cells) else None)
@@ -50,9 +46,11 @@ def cell_reader(field: str, kind: str, decimal: Convention) -> Reader:
 
 
 def _read_number(text: str, decimal: Convention) -> Any:
+    if decimal.choice == POINT and (plain := _PLAIN_NUMBER.fullmatch(text)):
+        return float(text) if plain[1] else int(text)
     readings = {}
     for choice, pattern in _NUMBERS.items():
-        if len(text) <= _LONGEST_NUMBER and (match := re.fullmatch(pattern, text)):
+        if len(text) <= 400 and (match := re.fullmatch(pattern, text)):
             sign, whole, gap, fraction, exponent = match.groups()
             whole = sign.replace("\u2212", "-") + whole.replace(gap or " ", "")
             is_whole = fraction is None and exponent is None
@@ -65,6 +63,6 @@ def _read_number(text: str, decimal: Convention) -> Any:
 
 
 def _read_bool(text: str) -> bool:
-    if text.lower() not in _BOOLS:
+    if (word := text.lower()) not in _TRUE + _FALSE:
         raise ValueError(f"{quoted(text)} is not true or false.")
-    return _BOOLS[text.lower()]
+    return word in _TRUE

@@ -67,11 +67,11 @@ def convert(batches: Iterator[Batch], name: str, readers: list[Reader]) -> Itera
 
 def _read_column(batch: Batch, reader: Reader) -> None:
     if (values := reader.whole(cells := batch.column(reader.field))) is None:
-        values, remembering = [], lru_cache(None, typed=True)(reader.each)
+        values, remembering, label = [], lru_cache(None, typed=True)(reader.each), f"{reader.field}: "
         for line, cell, key in zip(batch.lines, cells, batch.column("_key"), strict=True):
             read = reader.each if type(cell) in (list, dict) else remembering
             try:  # An exported row has its key already, and its times must stay as they were stored.
-                values.append(cell if key and reader.is_time else batch.attempt(line, read, cell, f"{reader.field}: "))
+                values.append(cell if key and reader.is_time else batch.attempt(line, read, cell, label))
             except Doubt as doubt:
                 raise Doubt(*doubt.args, line) from None
     if values != cells:

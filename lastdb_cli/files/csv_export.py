@@ -1,14 +1,11 @@
-"""CSV that is safe in a spreadsheet and reads back to the same rows. Both directions are here.
-
-A last column says, by field, what a cell cannot: "json" for a value that is not text, "null" or "text"
-for an empty cell (otherwise the field is absent), and [value] for a field that has no column.
-"""
+"""CSV that is safe in a spreadsheet and reads back to the same rows, in the form that docs/files.md describes."""
 
 import codecs
 import csv
 import re
 import tempfile
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, BinaryIO
 
 import msgspec
@@ -18,13 +15,11 @@ from lastdb_cli.files.json_rows import parse_json
 from node.values import limits
 from node.wire.schemas import EXPORT_FIELDS, SchemaInfo
 
-TYPES_COLUMN = "_lastdb_types"
-
+TYPES_COLUMN = "_lastdb_types"  # It says what cells cannot: which are not text, and what an empty one means.
 # Every row would repeat these, so they go unsaid.
 _USUAL_TYPES = {"_key": "json", "_expires_at": "null"}
 # A spreadsheet runs what starts like a formula. An apostrophe prevents that, so it needs a guard too.
-_NEEDS_GUARD = re.compile(r"['\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
-
+_guard = partial(re.compile(r"\A(?=['\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20])").sub, "'")
 _encode = msgspec.json.Encoder().encode
 _decode_types = msgspec.json.Decoder(dict[str, str | tuple[Any]]).decode
 
@@ -77,14 +72,6 @@ def _to_cells(row: Row, empty_cells: dict[str, str]) -> list[str]:
     return [*cells.values(), _encode(unusual).decode() if unusual else ""]
 
 
-def _guard(text: str) -> str:
-    return "'" + text if _NEEDS_GUARD.match(text) else text
-
-
-def unguard(cell: str) -> str:
-    return cell.removeprefix("'")
-
-
 def restore_row(cells: Row) -> Row:
     try:
         types = _USUAL_TYPES | _decode_types(cells.pop(TYPES_COLUMN) or "{}")
@@ -98,5 +85,5 @@ def restore_row(cells: Row) -> Row:
         elif cell and kind == "json":  # A spreadsheet saves its bools in capitals.
             row[field] = parse_json(cell.lower() if cell in ("TRUE", "FALSE") else cell)
         elif cell:
-            row[field] = unguard(cell)
+            row[field] = cell.removeprefix("'")
     return row

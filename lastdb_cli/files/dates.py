@@ -9,14 +9,17 @@ from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from lastdb_cli.files.batches import Batch, Noted
+from lastdb_cli.files.batches import COLOUR_CODE, Batch, Noted
 from lastdb_cli.files.cells import read_cell
 from lastdb_cli.files.conventions import Convention, Doubt, Reader
 from node.errors import Invalid, quoted
 from node.values.times import NO_TIME, parse_time_us, to_us
 
-_COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-4])(\d\d)?(\d\d)?")
-_DATE = re.compile(r" *(\w+[-/. ]+\w+[-/., ]+\d+|\d{8}) *")
+_COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(?:([01]\d|2[0-4])(\d\d)?(\d\d)?)?")
+# Python's own reader takes more, such as 10:00 and an offset for 2026-12-15-10-15.
+_ISO = re.compile(r"\d{4}-?W?\d\d-?\d\d?([T _]\d\d(:?\d\d(:?\d\d([.,]\d+)?)?)? ?(Z|[-+][\d:]+)?)?")
+_DATE = re.compile(r" *((?:[A-Za-z]+,? )?\w+[-/. ]+\w+[-/., ]+\d+|\d{8})(?:[ T]00:00(?::00[.0]*)?)? *")
+_FIGURES = re.compile(r"time ([01]\d|2[0-4])\.?([0-5]\d)\.?([0-5]\d)?|hour ([01]?\d|2[0-4])")
 _DURATION = re.compile("dur|elapsed|up.?time|run.?time|length", re.IGNORECASE)
 _HINT = "Give its pattern, like --time-format '%d/%m/%Y' or '%m/%d/%y %H:%M'."
 _SHORTHANDS = {"T": "%H:%M:%S", "R": "%H:%M", "r": "%I:%M:%S %p", "F": "%Y-%m-%d", "D": "%m/%d/%y", "n": " ", "t": " "}
@@ -26,16 +29,12 @@ _DATES = dict.fromkeys(("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y"), "")
 _DATES |= {"%d %m %Y": "day first", "%m %d %Y": "month first"}
 _FILLER = re.compile(r"(?<![a-z])((mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|at|t)(?![a-z])")
 _CLOCK = re.compile(
-    r"""\s? (?<!\d) (\d\d?) (?=:\d\d|\s?[AaPp]\.?[Mm]) (?::([0-5]\d))? (?::([0-5]\d) (?:[.,](\d+))?)?
-    \s* (?:([AaPp])\.?[Mm]\b\.?)? \s* ([A-Z]\w+/[\w/]+|[A-Z]{1,5}\b)?  # The half of the day, and the zone's name.
+    r"""\s? (?<![\d+]) (\d\d?) (?=:\d\d|\s?[AaPp]\.?[Mm]) (?::([0-5]\d))? (?::([0-5]\d) (?:[.,](\d+))?)?
+    \s* (?:([AaPp])\.?[Mm]\b\.?)? \s* ([A-Z]\w+/[-+\w/]+|[A-Z]{1,5}\b)?  # The half of the day, and the zone's name.
     \s* (?:([-+]\d\d?(?::?\d\d)?)\b (?:\s*[(\[].*|\s(?:[A-Z]+|[-+]\d+)\b.*)?)?  # What follows an offset repeats it.
     """,
     re.VERBOSE,
 )
-
-
-class _ClockChange(ValueError):
-    """A local time that is two instants, or none."""
 
 
 class Spellings:
@@ -43,7 +42,7 @@ class Spellings:
 
     def __init__(self, tz: str | None, time_format: str | None, dst: str | None, notes: set[str]) -> None:
         self.zone, self._dst, self._notes = _find_zone(tz) if tz else None, dst, notes
-        self.is_unix, self._order = time_format == "%s", Convention(_HINT, conflict_is_fatal=True)
+        self.is_unix, self._order = "%s" in (time_format or ""), Convention(_HINT, conflict_is_fatal=True)
         self.pattern = _checked_pattern(time_format) if time_format and not self.is_unix else ""
 
     def by_pattern(self, text: str) -> datetime | None:
@@ -55,12 +54,13 @@ class Spellings:
 
     def by_parts(self, text: str) -> str:
         clock = _CLOCK.search(text)
-        dates = _read_date(text.replace(clock[0], " ") if clock else text)
+        day = text.replace(clock[0], " ").strip() if clock else text
+        dates = {"": by_pattern} if (by_pattern := self.pattern and self.by_pattern(day)) else _read_date(day)
         hour, minute, second, fraction, half, name, offset = clock.groups("") if clock else [""] * 7
         hours = int(hour) % 12 + 12 * (half in "Pp") if half and int(hour) <= 12 else int(hour or 0)
         of_day = timedelta(0, hours * 3600 + int(minute or 0) * 60 + int(second or 0), int(f"{fraction:0<6.6}"))
         if not dates or of_day > timedelta(days=1):
-            cause = "cannot be read as a time" if re.search(r"\d{4}", text) else "has no year in four digits"
+            cause = "has no year in four digits" if clock and not re.search(r"\d{4}", text) else "is not a known time"
             raise ValueError(f"{quoted(text)} {cause}. {_HINT}")
         moment = (dates.get("") or self._order.pick(text, dates)) + of_day
         # People write CET+1 for an hour east, and POSIX for an hour west, so only a full offset may follow such a name.
@@ -79,7 +79,7 @@ class Spellings:
                 self._notes.add("times with no zone were taken as UTC; --tz gives another zone")
             elif not self._dst and moment.utcoffset() != moment.replace(fold=1).utcoffset():
                 advice = "Say which offset it has with --dst before or --dst after."
-                raise _ClockChange(f"A clock change in {self.zone} repeats or skips {quoted(text)}. {advice}")
+                raise ValueError(f"A clock change in {self.zone} repeats or skips {quoted(text)}. {advice}")
         finer = re.search(r":\d\d[.,]\d{6}(\d{1,3})", text)
         iso = moment.isoformat(timespec="microseconds" if finer else "auto")
         return iso[:26] + finer[1] + iso[26:] if finer else iso
@@ -91,20 +91,22 @@ def time_reader(field: str, spellings: Spellings, *, is_key: bool, is_age: bool)
     far_ahead_us = to_us(datetime.now(UTC) + timedelta(days=1))
 
     def respell(cell: Any) -> Any:
-        text = re.sub(r"\x1b\[[\d;]*m", "", str(cell)[:200]).strip()
+        text = COLOUR_CODE.sub("", str(cell)[:200]).strip()
         if spellings.pattern and (moment := spellings.by_pattern(text)):
             return spellings.to_iso(moment, text)
+        if spellings.pattern and spellings.by_pattern(_CLOCK.sub("", text).strip()):
+            return spellings.by_parts(text)
         if spellings.pattern and is_key:
             raise ValueError(f"{quoted(text)} does not fit --time-format {quoted(spellings.pattern)}.")
         if compact := _COMPACT.fullmatch(text):
             spelled = "{}-{}-{} {}:{}:{}".format(*compact.groups("00"))
-            is_unix = not compact[5] and digits.pick(text, {"YYYYMMDDHH": spelled, "Unix": "seconds"}) != spelled
+            is_unix = len(text) == 10 and digits.pick(text, {"YYYYMMDDHH": spelled, "Unix": "seconds"}) != spelled
             return cell if is_unix else spellings.by_parts(spelled)
-        if type(cell) is not str or text.replace(".", "", 1).isdigit():
+        if type(cell) is not str or re.fullmatch(r"\d+(\.\d+([eE]\+?\d\d?)?)?", text):
             digits.choice = "Unix" if len(text) > 8 else digits.choice
-            return cell
+            return f"{Decimal(text):f}" if type(cell) is str and "e" in text.lower() else cell
         try:
-            moment = datetime.fromisoformat(text)
+            moment = datetime.fromisoformat(text if _ISO.fullmatch(text) else "")
         except ValueError:
             return spellings.by_parts(text)
         iso = spellings.to_iso(moment, text)
@@ -118,8 +120,9 @@ def time_reader(field: str, spellings: Spellings, *, is_key: bool, is_age: bool)
                 return cell
             return Noted(cell, "stored with a time over a day ahead")
         except (ValueError, Invalid) as error:
-            if is_key or isinstance(error, _ClockChange):
-                raise ValueError(str(error)) from None
+            with suppress(Invalid):
+                if is_key or parse_time_us(cell):  # The node would read it, but as another instant.
+                    raise ValueError(str(error)) from None
             return read_cell(lambda _: Noted(cell, "stored with an unreadable time"), str(cell))
 
     def whole(cells: Sequence[Any]) -> Sequence[Any] | None:
@@ -136,25 +139,38 @@ def time_reader(field: str, spellings: Spellings, *, is_key: bool, is_age: bool)
 
 
 def join_date_and_clock(batch: Batch, field: str) -> str | None:
-    """Where `field` has only a date or only a time of day, the other half is named so, or stands beside it."""
+    """Where `field` has only a date or only a time of day, the other half is named so, or else is the nearest."""
     names = list(batch.mixed[0] if batch.mixed else batch.columns)
-    if field in names and "_key" not in names and (half := _half(batch.column(field))):
-        beside = names[names.index(field) + 1 :][:1] if half is _DATE else names[: names.index(field)][-1:]
-        for other in [name for name in names if name.lower() in ("date", "time")] + beside:
-            if _half(batch.column(other)) not in (half, None) and not _DURATION.search(other):
-                days, clocks = map(batch.column, (field, other) if half is _DATE else (other, field))
-                batch.set_column(field, [f"{day} {at or 'no time'}" for day, at in zip(days, clocks, strict=True)])
-                return f"{field} was read together with {quoted(other)}, as one time"
+
+    def holds(half: re.Pattern[str], name: str) -> bool:
+        texts = [_as_clock(name, cell)[:99] for cell in batch.column(name)[:20]]
+        return 2 * sum(bool(half.fullmatch(text)) for text in texts) > len(texts) and not _DURATION.search(name)
+
+    if field not in names or "_key" in names or not ((is_day := holds(_DATE, field)) or holds(_CLOCK, field)):
+        return None
+    place = names.index(field) + (0.4 if is_day else -0.4)  # A date usually stands before its time.
+    for other in sorted(names, key=lambda name: (name.lower() not in ("date", "time"), abs(names.index(name) - place))):
+        day, clock = (field, other) if is_day else (other, field)
+        # Spreadsheets write a day as its midnight, but so may a full time be, so then the name must be "time".
+        is_bare = ":" not in str(batch.column(day)[0]) or clock.lower() == "time"
+        if is_bare and holds(_DATE, day) and holds(_CLOCK, clock):
+            pairs = zip(batch.column(day), batch.column(clock), strict=True)
+            joined = [f"{d[1]} {_as_clock(clock, b)}" if (d := _DATE.fullmatch(f"{a}"[:99])) else a for a, b in pairs]
+            batch.set_column(field, joined)
+            return f"{field} was read together with {quoted(other)}, as one time"
     return None
 
 
-def _half(cells: Sequence[Any]) -> re.Pattern[str] | None:
-    return next((half for cell in cells[:20] for half in (_DATE, _CLOCK) if half.fullmatch(f"{cell}"[:99])), None)
+def _as_clock(name: str, cell: Any) -> str:
+    """Figures alone are a time of day only where the column's name says so: 1430 as a time, or 14 as an hour."""
+    if figures := _FIGURES.fullmatch(f"{name.lower()} {cell}"):
+        return f"{figures[1] or figures[4]}:{figures[2] or '00'}:{figures[3] or '00'}"
+    return "no time" if cell in (None, "") else f"{cell}"
 
 
 @lru_cache(maxsize=1000)
 def _read_date(text: str) -> dict[str, datetime]:
-    words = " ".join(a or b for a, b in re.findall(r"(\d+)|([^\W\d_]{1,3})[^\W\d_]*", _FILLER.sub(" ", text.lower())))
+    words = " ".join(a or b for a, b in re.findall(r"(\d+)|([a-z]{1,3})[a-z]*", _FILLER.sub(" ", text.lower())))
     readings = {}
     for pattern, order in _DATES.items():
         with suppress(ValueError):

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from lastdb_cli.files.columns import Columns
 from lastdb_cli.files.csv_export import TYPES_COLUMN
 
-_SEARCHED_LINES = 200
-_EXCEL_SEPARATOR = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
-# A number, a date or a time in figures, or a name=value pair. Rows have these, and headers seldom do.
-_VALUE = re.compile(r"\s*[-+\[]?\d[\d\WTZ]*$|.*\w=[\w\"]")
+GAP = "\x1f"  # Stands for two or more spaces, which separate the columns of a table that has no rules between them.
+_SEARCHED_LINES, _SEARCHED_COMMENTS = 200, 2000
+# A number, a date in figures, a time of day, or a name=value pair. Rows have these, and headers seldom do.
+_VALUE = re.compile(r"\s*[-+\[]?\d[\d\WTZ]*$|.{0,200}(\w=[\w\"]|\d:\d\d:\d\d)")
 # What a drawn table has besides its rows: rules, and a count.
-FRAME = re.compile(r"(?=.{0,3}[-=─═]{2})[-=\s+|:\u2500-\u257f]*$|\(?\d+ rows?( in set.*|\))\s*$")
+FRAME = re.compile(r"(?=.{0,3}[-=─═]{2})[-=\s+|:,;\u2500-\u257f]*$|\(?\d+ rows?( in set.*|( affected)?\))\s*$")
 
 
 class Header(NamedTuple):
@@ -32,26 +32,26 @@ def has_values(cells: list[str]) -> bool:
     return any(map(_VALUE.match, cells))
 
 
-def header_names(cells: list[str], delimiter: str, columns: Columns) -> list[str]:
+def mark_gaps(lines: list[str], delimiter: str) -> list[str]:
+    return [re.sub("  +", GAP, line.strip()) + "\n" for line in lines] if delimiter == GAP else lines
+
+
+def header_names(cells: list[str], columns: Columns) -> list[str]:
     """Without the mark that makes a header a comment: "#", or the "#Fields:" of servers' logs."""
-    if (first := cells[0].lstrip("\ufeff")).lower() in ("#fields", "#fields:") or first + delimiter == "# ":
-        return cells[1:]
-    return [first if first in columns.known else re.sub(r'^#+\s*"?([^#\s].*?)"?$', r"\1", first), *cells[1:]]
+    if marked := re.match(r"#fields:?(\s|$)", cells[0], re.IGNORECASE):
+        return cells[0][marked.end() :].split() + cells[1:]
+    first = cells[0] if cells[0] in columns.known else re.sub(r'^#+\s*"?([^#\s].*?)"?$', r"\1", cells[0])
+    return [first, *cells[1:]]
 
 
-def find_header(head: str, columns: Columns, given: str | None) -> Header | None:
+def find_header(head: str, columns: Columns, given: list[str]) -> Header | None:
     """`given` has the names of a table with no header, which starts at the first row that has as many cells."""
-    lines, delimiters = list(islice(io.StringIO(head, newline=""), _SEARCHED_LINES)), ",;\t|│ "
-    if lines and (declared := _EXCEL_SEPARATOR.fullmatch(lines[0])):
-        delimiters, lines[0] = declared[1], "\n"
-    elif lines and TYPES_COLUMN in lines[0]:
-        del lines[1:]  # An export starts with its header, whatever its cells contain.
-    found = [one for mark in delimiters for one in _candidates(lines, mark, columns, given.split(",") if given else [])]
-    header = max(found, key=lambda candidate: candidate[0])[1] if found else None
-    if header and not given and columns.known.isdisjoint(map(columns.field_for, header.names)):
-        is_prose = len(header.names) == 1 and re.search(r"^#|\s[\d.]+\s*$", lines[header.lines_above])
-        return None if is_prose or has_values(header.names) else header
-    return header
+    lines, marks = list(islice(io.StringIO(head, newline=""), _SEARCHED_COMMENTS)), f",;\t|│{GAP} "
+    del lines[1 if TYPES_COLUMN in lines[0] else _SEARCHED_LINES + sum(line[0] == "#" for line in lines) :]
+    if declared := re.fullmatch(r'(?i)"?sep=([^"\r\n])"?[,;\t]*\s*', lines[0]):  # Excel names the separator so.
+        marks, lines[0] = declared[1], "\n"
+    found = [one for mark in marks for one in _candidates(mark_gaps(lines, mark), mark, columns, given)]
+    return max(found, key=lambda candidate: candidate[0], default=([], None))[1]
 
 
 def _candidates(lines: list[str], mark: str, columns: Columns, given: list[str]) -> Iterator[tuple[list[int], Header]]:
@@ -61,15 +61,23 @@ def _candidates(lines: list[str], mark: str, columns: Columns, given: list[str])
         with suppress(csv.Error):  # Each line is tried afresh, so that a quote in a title hides nothing.
             reader = csv.reader(lines[start:], delimiter=mark, skipinitialspace=True)
             if not FRAME.match(text) and (filled := sum(map(bool, map(str.strip, cells := next(reader))))):
-                rows.append((start, start + reader.line_num, cells, filled))
+                rows.append((start, start + reader.line_num, cells[cells[0] + mark == "# " :], filled))
     for index, (start, end, cells, filled) in enumerate(rows):
-        fields = list(map(columns.field_for, names := given or header_names(cells, mark, columns)))
-        fits = len(names) in [len(row[2]) for row in ([rows[index]] if given else rows[index + 1 : index + 5])]
-        is_data = not given and index > 0 and filled <= rows[index - 1][3] and has_values(names)
-        # Any prose splits at spaces, so they separate cells only where that gives the key and fits the rows.
-        if not is_data and (mark != " " or (fits and filled > 1 and columns.are_named(fields))):
-            merits = [not columns.missing_keys(fields), bool(columns.known & {*fields}), not columns.unknown(fields)]
-            spaced = mark == " " or all(text.count(mark + " ") >= len(cells) - 1 > 0 for text in lines[start : end + 1])
-            aligned = mark in "|│" and (f" {mark}" in lines[start] or any(map(FRAME.match, lines[end : end + 1])))
+        fields, text = list(map(columns.field_for, names := given or header_names(cells, columns))), lines[start]
+        below = rows[index : index + 1] if given else rows[index + 1 : index + 5]
+        widths = [0 if lines[row[0]].startswith("#") else len(row[2]) for row in below]
+        fits, is_named = len(names) in widths, not columns.known.isdisjoint(fields)
+        is_data = not given and has_values(names) and (not is_named or (index > 0 and filled <= rows[index - 1][3]))
+        # Any prose splits at spaces or is one column, so that counts only for a line with no other separator.
+        is_loose, has_marks = mark in " " + GAP, re.search("[,;\t|]", text)
+        is_table = not is_loose or (is_named and not has_marks and filled > 1 and {*widths} - {0} == {len(names)})
+        if not is_named:  # With no name to go by, a header must stand right above its rows, and not read as prose.
+            is_table &= (fits and widths[0] > 0) or not below
+            is_table &= len(names) > 1 or not (has_marks or re.search(r"^#|\s[\d.]+$", text.strip()))
+        if is_table and not is_data and (fits or not given):
+            merits = [not columns.missing_keys(fields), is_named, not columns.unknown(fields), fits and len(names) > 1]
+            spaced = mark == " " or all(line.count(mark + " ") >= len(cells) - 1 > 0 for line in lines[start : end + 1])
+            is_padded = f" {mark}" in text and (mark in "|│" or text.rfind(mark) == lines[: end + 1][-1].rfind(mark))
+            aligned = is_padded or any(map(FRAME.match, lines[end : end + 1]))
             header = Header(start, start if given else end, names, mark, spaced, aligned)
-            yield [*merits, fits and len(names) > 1, -start, mark != " ", filled], header
+            yield [*merits, not is_loose, -start, mark != " ", filled], header

@@ -15,7 +15,7 @@ from node.errors import Invalid
 # An array, or an object of many lines.
 _DOCUMENT = re.compile(r'\s*(\[\s*[\[\]{"]|\{([^\r\n]*[,{\[])?[ \t]*[\r\n]+[ \t"])')
 # For JSON Lines a few lines are tried, so that a bad first line is only a bad line.
-JSON_START = re.compile(_DOCUMENT.pattern + r'|[\s\0]*+(\{|([^\r\n]*+[\r\n]++){1,4}\{\s*"[\w@][^"]*"\s*:)')
+JSON_START = re.compile(_DOCUMENT.pattern + r'|[\s\0]*+($|\{|([^\r\n]*+[\r\n]++){1,4}\{\s*"[\w@][^"]*"\s*:)')
 _BETWEEN_VALUES = re.compile(r"[\s,]*+(?P<bracket>[\[\]]?)")
 _decode_row = msgspec.json.Decoder(dict).decode
 _decode_loosely = json.JSONDecoder(strict=False, parse_constant=lambda name: None if name == "NaN" else 1e999).decode

@@ -7,14 +7,12 @@ import re
 import tomllib
 import zlib
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import chardet
 
 from node.errors import Invalid, TooLarge, quoted
 from node.values import limits
-
-Text: TypeAlias = "io.TextIOWrapper[io.BufferedReader[Any]]"
 
 UTF_8 = "utf-8-sig"
 _PREVIEW_BYTES = 1024 * 1024
@@ -24,9 +22,7 @@ MARK_UNDECODABLE = "lastdb_mark"
 codecs.register_error(MARK_UNDECODABLE, lambda error: (UNDECODABLE, error.end))
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_CODE_PAGES = (*(f"cp{number}" for number in range(1250, 1257)), "cp932", "cp949", "gb18030", "big5hkscs")
-# Runs of NULs, colour codes and columns of figures say nothing of a log's language, and make it look like binary data.
-_NOT_LANGUAGE = re.compile(rb"\0{4,}|\x1b|[\t-?]{8,}")
+_CODE_PAGES = (*(f"cp{number}" for number in range(1250, 1257)), "cp932", "cp949", "gb18030", "big5hkscs", "koi8-r")
 
 
 class _Gzip(gzip.GzipFile):
@@ -37,13 +33,23 @@ class _Gzip(gzip.GzipFile):
             raise Invalid(f"{self.name} is a damaged gzip file: {error}.", "Copy or compress it again.") from None
 
 
-def open_text(binary: Any, name: str, encoding: str | None = None) -> Text:
+def _evidence(head: bytes) -> bytes:
+    """The words that show the encoding. Figures, signs such as °C, colour codes and damage would mislead chardet."""
+    if re.search(rb"[\0-\6]", head := re.sub(rb"\0{4,}|\x1b", lambda noise: b" " * len(noise[0]), head)):
+        return head  # It is UTF-16, or no text at all.
+    words = [word for word in re.findall(rb"[@-\xff]+", head) if not word.isascii()][:5000]
+    valid = [word for word in words if word.decode(errors="ignore").encode() == word]
+    lettered = [word for word in words if len(word) > (1 if max(word) >= 0xC0 else 3)]
+    return b"".join(word + b" " for word in dict.fromkeys(valid if 2 * len(valid) >= len(words) else lettered))
+
+
+def open_text(binary: Any, name: str, encoding: str | None = None) -> "io.TextIOWrapper[Any]":
     """Unzip and decode a buffered stream, which need not seek. Lines end at LF, CRLF or CR, and keep their ends."""
     stream = io.BufferedReader(binary, _PREVIEW_BYTES)
     if stream.peek().startswith(b"\x1f\x8b"):
         stream = io.BufferedReader(_Gzip(name, "rb", fileobj=stream), _PREVIEW_BYTES)
-    sample = _NOT_LANGUAGE.sub(lambda noise: b" " * len(noise[0]), stream.peek())
-    found = chardet.detect(sample, max_bytes=_PREVIEW_BYTES, include_encodings=_UNICODE + _CODE_PAGES)
+    plain = "ascii" if (head := stream.peek()).isascii() else "cp1252"
+    found = chardet.detect(_evidence(head), include_encodings=_UNICODE + _CODE_PAGES, empty_input_encoding=plain)
     if not (encoding := encoding or found["encoding"]):
         raise Invalid(f"{name} is not text: it looks like {found['mime_type']}.", "Unpack it, or save it as CSV.")
     try:
@@ -58,14 +64,12 @@ def read_toml(path: Path) -> dict[str, Any]:
     with path.open("rb") as binary, open_text(binary, str(path)) as text:
         content = re.sub(r"\r\n?", "\n", text.read(2 * limits.SETTINGS_FILE_BYTES + 2))
     if len(content) > limits.SETTINGS_FILE_BYTES:
-        limit = f"{limits.SETTINGS_FILE_BYTES >> 20} MiB"
-        raise TooLarge(f"{path} is over {limit}, the limit for a settings file.", "Check that it is the right file.")
+        raise TooLarge(f"{path} is over {limits.SETTINGS_FILE_BYTES >> 20} MiB.", "Check that it is a settings file.")
     if UNDECODABLE in content:
         line = content.count("\n", 0, content.index(UNDECODABLE)) + 1
         raise Invalid(f"{path}, line {line}, has bytes that are not text.", "Save it as UTF-8.")
     try:  # The added line end makes a fault on the last line carry its number.
         return tomllib.loads(content + "\n")
-    except ValueError as error:
-        raise Invalid(f"{path} is not valid TOML: {error}.", 'Write each setting as name = "value".') from None
-    except RecursionError:
-        raise Invalid(f"{path} is nested too deeply.", "Check that it is the right file.") from None
+    except (ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise Invalid(f"{path} is not valid TOML: {cause}.", 'Write each setting as name = "value".') from None

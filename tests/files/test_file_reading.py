@@ -6,88 +6,25 @@ import tracemalloc
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from readers import (
+    ANYTHING,
+    KEYED,
+    METRIC,
+    NUMBERS,
+    SERIES,
+    BadLine,
+    make_schema,
+    numbered,
+    numbers,
+    read,
+    refusal,
+    times,
+)
 
 from lastdb_cli.files.csv_export import write_csv
-from lastdb_cli.files.reading import BadLine, ReadOptions, read_batches, read_json_lines
-from lastdb_cli.loading import parse_constants
-from node.errors import Invalid, TooLarge
+from node.errors import TooLarge
 from node.values import limits
-from node.values.text import open_text
 from node.values.times import parse_time_ns
-from node.wire.schemas import KeyFields, SchemaInfo
-
-
-def make_schema(hash_field=None, time_field=None, types=None, fields=(), closed=False):
-    key = KeyFields(hash_field, time_field)
-    return SchemaInfo(
-        name="0" * 64,
-        identity_hash="0" * 64,
-        label="Metric",
-        descriptive_name="Metric",
-        owner_app_id=None,
-        schema_type=key.layout,
-        key=key,
-        fields=[field for field in (hash_field, time_field, *(types or {}), *fields) if field],
-        field_types=types or {},
-        time_series=time_field is not None,
-        any_fields=not closed,
-    )
-
-
-ANYTHING = make_schema()
-KEYED = make_schema("id")
-NUMBERS = make_schema("id", types={"n": "number"})
-SERIES = make_schema(time_field="at")
-METRIC = make_schema("host", "at", {"value": "number", "ok": "bool"}, ["note"], closed=True)
-
-
-class Pipe(io.RawIOBase):
-    """Cannot seek, and gives a few bytes at a time."""
-
-    def __init__(self, data):
-        self.data = io.BytesIO(data)
-
-    def readable(self):
-        return True
-
-    def readinto(self, buffer):
-        return self.data.readinto(memoryview(buffer)[:4093])
-
-
-def batches(data, schema, notes=None, constants=(), encoding=None, **options):
-    source = open_text(io.BufferedReader(Pipe(data.encode() if isinstance(data, str) else data)), "in.csv", encoding)
-    options = ReadOptions(constants=parse_constants(list(constants), schema, None), **options)
-    return read_batches(source, "in.csv", schema, options, set() if notes is None else notes)
-
-
-def numbered(data, schema, **options):
-    found = []
-    for batch in batches(data, schema, **options):
-        found += [*zip(batch.lines, batch.rows(), strict=True)]
-        found += [(line, BadLine(line, message)) for line, message in batch.bad.items()]
-    return sorted(found, key=lambda item: item[0])
-
-
-def read(data, schema, **options):
-    return [row for _, row in numbered(data, schema, **options)]
-
-
-def refusal(data, schema, **options):
-    with pytest.raises(Invalid) as caught:
-        numbered(data, schema, **options)
-    return f"{caught.value.message} {caught.value.hint}"
-
-
-def times(*cells, **options):
-    rows = read("at\n" + "".join(f'"{cell}"\n' for cell in cells), SERIES, **options)
-    return [row if isinstance(row, BadLine) else row["at"] for row in rows]
-
-
-def numbers(*cells, delimiter=";", **options):
-    lines = "".join(f'a{delimiter}"{cell}"\n' for cell in cells)
-    rows = read(f"id{delimiter}n\n{lines}", NUMBERS, **options)
-    return [row if isinstance(row, BadLine) else row["n"] for row in rows]
-
 
 ROWS = [
     {"host": "a", "at": "2024-03-04 10:00:00", "value": 1234.5, "ok": True, "note": "café €5"},
@@ -299,7 +236,7 @@ def test_unambiguous_spellings_become_iso(cell, iso):
     ],
 )
 def test_no_part_of_a_time_is_invented_or_ignored(cell):
-    [bad] = times(cell)
+    _, bad = times("1709294400", cell)
     assert cell in bad.message
     assert "--time-format" in bad.message
 
@@ -342,20 +279,12 @@ def test_a_row_without_a_time_is_not_given_the_present():
 
 def test_bad_json_lines_are_named_and_the_rest_are_read():
     data = b'oops\n{"a": 1}\n\n[1]\n{"a": Infinity}\n{"a": ' + b"[" * 100_000 + b'\n{"a": 2}'
-    for rows in (numbered(data, ANYTHING), read_json_lines(io.BytesIO(b"\xef\xbb\xbf" + data))):
-        found = [row.line if isinstance(row, BadLine) else row for _, row in rows]
-        assert found == [1, {"a": 1}, 4, 5, 6, {"a": 2}]
+    found = [row.line if isinstance(row, BadLine) else row for row in read(data, ANYTHING)]
+    assert found == [1, {"a": 1}, 4, 5, 6, {"a": 2}]
 
 
 def test_a_deep_document_is_refused():
     assert "nested too deeply" in refusal("[" * 100_000, ANYTHING)
-
-
-def test_a_json_line_is_given_before_the_next_is_sent():
-    source = io.BufferedReader(pipe := Pipe(b'{"a": 1}\n' * 10_000))
-    rows = read_json_lines(source)
-    assert next(rows) == (1, {"a": 1})
-    assert pipe.data.tell() < 5000
 
 
 def test_an_array_longer_than_a_block_keeps_its_rows_and_lines():

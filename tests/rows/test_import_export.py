@@ -45,7 +45,7 @@ def test_rows_past_their_lifetime_are_reported_and_not_lost_to_each_other(node):
 
 def test_good_rows_are_stored_and_each_bad_line_is_named(node, tmp_path):
     node.series()
-    (path := tmp_path / "in.csv").write_text("host,time\na,1700000000\nb,20140214\n,1700000000\nc,1700000001\n")
+    (path := tmp_path / "in.csv").write_text("host,time\na,1700000000\nb,140214\n,1700000000\nc,1700000001\n")
     result = node.cli("import", "--schema", "Series", path, code=1)
     assert "imported=2 unchanged=0 replaced=0 rejected=2" in result.stdout
     assert "in.csv, line 3" in result.stderr
