@@ -41,6 +41,7 @@ class Config(Strict):
     delete_rate: Positive | None = None
     batch_size: BatchSize = limits.ERASE_BATCH_KEYS
     metrics_listen: str | None = None
+    write_listen: str | None = None
     audit_lifetime: str = f"{limits.AUDIT_DAYS}d"
     backup: BackupSettings | None = None
 
@@ -53,16 +54,17 @@ class Config(Strict):
             )
         return lifetime_us
 
-    def metrics_address(self) -> tuple[str, int] | None:
-        if self.metrics_listen is None:
-            return None
-        match = re.fullmatch(r"\[?(.+?)\]?:([0-9]{1,5})", self.metrics_listen)
-        if not match or not 0 < int(match[2]) < 65536:
-            raise Invalid(
-                f"metrics_listen is {quoted(self.metrics_listen)}, which is not HOST:PORT.",
-                'metrics_listen = "127.0.0.1:9464"',
-            )
-        return match[1], int(match[2])
+    def addresses(self) -> dict[str, tuple[str, int]]:
+        """The host and port to listen on, for each setting that asks for one."""
+        settings = (("metrics_listen", self.metrics_listen, 9464), ("write_listen", self.write_listen, 8086))
+        return {name: _address(name, text, usual) for name, text, usual in settings if text is not None}
+
+
+def _address(setting: str, text: str, usual_port: int) -> tuple[str, int]:
+    match = re.fullmatch(r"\[?(.+?)\]?:([0-9]{1,5})", text)
+    if not match or not 0 < int(match[2]) < 65536:
+        raise Invalid(f"{setting} is {quoted(text)}, which is not HOST:PORT.", f'{setting} = "127.0.0.1:{usual_port}"')
+    return match[1], int(match[2])
 
 
 def check_keys(table: dict[str, Any], known: Sequence[str], where: str) -> None:
@@ -93,7 +95,7 @@ def load(path: Path) -> Config:
         check_keys(table["backup"], BackupSettings.__struct_fields__, f"[backup] in {path}")
     config = from_table(table, Config, str(path))
     try:
-        config.metrics_address()
+        config.addresses()
         config.audit_lifetime_us()
         if config.schedule is not None:
             check_schedule(config.schedule)

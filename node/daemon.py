@@ -60,9 +60,10 @@ async def _serve(node: Node, tick_secs: float) -> None:
     socket_capacity, port_capacity = allow_connections()
     application = Application(node, places=socket_capacity * 3 // 4)
     listeners = []
-    if address := node.config.metrics_address():
-        listeners.append(Listener("metrics_listen", application.metrics_port, port_capacity, node.log, trusted=False))
-        await listeners[-1].accept_on(sockets.bind_port(node.home, "metrics_listen", address))
+    ports = {"metrics_listen": application.metrics_port, "write_listen": application.write_port}
+    for setting, address in node.config.addresses().items():
+        listeners.append(Listener(setting, ports[setting], port_capacity, node.log, trusted=False))
+        await listeners[-1].accept_on(sockets.bind_port(node.home, setting, address))
     # The socket comes last, since `node start` takes its answer to mean that the start has succeeded.
     home_socket = sockets.HomeSocket(node.home)
     listeners.append(on_socket := Listener("the socket", application.socket, socket_capacity, node.log, trusted=True))

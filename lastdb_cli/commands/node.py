@@ -151,6 +151,22 @@ def _sweeps(client: Client) -> bool:
     return (holder := client.home.holder()) is None or holder.sweeps
 
 
+@app.command(epilog=examples("lastdb node token", "lastdb node token --new"))
+def token(
+    new: Annotated[bool, typer.Option("--new", help="Replace it. The old one stops working at once.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Print the token that collectors give to write over TCP, as their InfluxDB token or password."""
+    from node import config
+    from node.system import write_token
+
+    home = invocation.connect().home
+    if config.load(home.config).write_listen is None:
+        output.note(f'No port takes writes yet. Add write_listen = "127.0.0.1:8086" to {home.config}, then restart.')
+    secret = write_token.obtain(home, new=new)
+    output.show({"ok": True, "token": secret}, lambda _: [secret])
+
+
 @app.command(
     epilog=examples(
         "lastdb node service > ~/.config/systemd/user/lastdb.service",

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import typer
@@ -27,6 +27,7 @@ from node.values.units import counted
 from node.wire import routes
 from node.wire import rows as wire
 from node.wire.base import Fields, Key
+from node.wire.lines import Precision
 
 app = group()
 
@@ -38,6 +39,7 @@ _TERMINAL_ROWS = 100
         """lastdb put --schema Cpu '{"host": "web1", "load": 0.4}'""",
         """lastdb put --schema Session --ttl 15m '{"id": "a1"}'""",
         "tail -f samples.jsonl | lastdb put --schema Cpu",
+        "echo 'cpu,host=web1 load=0.4' | lastdb put --schema Metrics --format line",
     )
 )
 def put(
@@ -50,12 +52,25 @@ def put(
         typer.Option(metavar="LIFETIME", help="The row's own: forever, ephemeral, time:MS, last:N or a duration."),
     ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite the stored rows of each time.")] = False,
+    format: Annotated[Literal["json", "line"], typer.Option(help="line is InfluxDB's line protocol.")] = "json",
+    precision: Annotated[
+        Precision | None, typer.Option(help="The unit of the times in --format line. Default: ns.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Write a row, replacing the one with its key.
 
     A time series keeps every row, even if it shares its time, and gives the present to a row that has none.
     """
+    if format == "line":
+        from lastdb_cli import line_streaming
+
+        if ttl or replace:
+            raise Invalid("Lines merge, and live as long as the policy says.", "Leave out --ttl and --replace.")
+        line_streaming.put(schema, None if row == "-" else row, precision or "ns")
+        return
+    if precision:
+        raise Invalid("--precision is for the line protocol.", "Add --format line.")
     verb = "Announced" if ttl == "ephemeral" else "Stored"
     if row is None or row == "-":
         from lastdb_cli.streaming import put_lines

@@ -43,10 +43,10 @@ class Loader(Target):
     def add(self, address: Address, fields: Fields, written_us: int, own: RowOptions, *, replace: bool) -> Added:
         """In a time series the row joins the others of its time, or with `replace` takes their place."""
         if self._same_time is None:
-            return self._keep(address, fields, written_us, own, self.rows.find(address))
+            return self.keep(address, fields, written_us, own, self.rows.find(address))
         place, old = self._same_time.place_over(address) if replace else self._same_time.place(address, fields)
         # A later part would replace this row if the input forgot that it has it, so then it is written afresh.
-        added = self._keep(place, fields, written_us, own, old, rewrite=replace and self._part.is_full)
+        added = self.keep(place, fields, written_us, own, old, rewrite=replace and self._part.is_full)
         if replace:
             self._same_time.replaced(address)
         return added
@@ -73,7 +73,7 @@ class Loader(Target):
             self.require_verdict(address, old)
         if old and is_older and not (replace or old.expired or self._is_same(old, fields, own)):
             raise Conflict("The stored row was written later than this one; --replace overwrites it.", "")
-        added = self._keep(address, fields, written_us, own, old, aged=aged)
+        added = self.keep(address, fields, written_us, own, old, aged=aged)
         if aged and self._same_time:
             self._part.match(written_us)
         return added
@@ -145,7 +145,7 @@ class Loader(Target):
         """Returns how many rows `replace` erased, beyond those that it overwrote."""
         return self._same_time.finish() if self._same_time else 0
 
-    def _keep(
+    def keep(
         self,
         address: Address,
         fields: Fields,

@@ -1,4 +1,4 @@
-"""What the socket and the metrics port answer."""
+"""What the socket and the TCP ports answer."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from node.api import addresses, dispatch, queries, status
 from node.errors import Invalid, NotFound, quoted
 from node.runtime import Node
-from node.server import bodies
+from node.server import bodies, line_writes
 from node.server.answering import JSON, answering
 from node.server.followers import Follower
 from node.server.pools import Pools
@@ -31,6 +31,8 @@ class Application:
         self._huge_bodies = bodies.HugeBodies()
         self.socket = answering(node, self._respond)
         self.metrics_port = answering(node, self._respond_with_metrics_only)
+        self.write_port = line_writes.LineWrites(node, self._pools, wants_token=True).application
+        self._line_writes = line_writes.LineWrites(node, self._pools, wants_token=False).application
 
     async def _respond_with_metrics_only(self, request: Request) -> Response:
         if (request.method, request.scope["path"]) != ("GET", routes.METRICS_PATH):
@@ -41,6 +43,8 @@ class Application:
         method, path = request.method, request.scope["path"]
         query = dict(request.query_params) if request.scope["query_string"] else {}
         if (route := _ROUTES.get((method, path))) is None:
+            if path in line_writes.PATHS:
+                return self._line_writes
             if method == "GET" and path == routes.METRICS_PATH:
                 return await self._metrics()
             if method == "GET" and path == routes.FOLLOW_PATH:

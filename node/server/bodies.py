@@ -1,6 +1,7 @@
 """Reading request bodies within bounds on size, memory and patience."""
 
 import asyncio
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 
 from starlette.requests import Request
@@ -19,8 +20,7 @@ def stated_length(request: Request) -> int | None:
     headers = dict(request.scope["headers"])
     if headers.get(b"content-encoding", b"identity") != b"identity":
         raise Invalid("The node does not take compressed requests.", "Send plain JSON.", code="bad_request")
-    if (length := int(headers.get(b"content-length", 0))) > limits.REQUEST_BYTES:
-        raise limits.request_too_large()
+    _check_size(length := int(headers.get(b"content-length", 0)))
     return None if b"transfer-encoding" in headers else length
 
 
@@ -37,14 +37,23 @@ class HugeBodies:
 async def read(request: Request, length: int | None) -> bytes:
     if length is not None and length <= SMALL_BYTES:  # if this stalls, it holds no more than an idle connection
         return await request.body()
-    parts, size = [], 0
     try:
-        async with asyncio.timeout(_STALL_SECS) as stall:
-            async for part in request.stream():
-                if (size := size + len(part)) > limits.REQUEST_BYTES:
-                    raise limits.request_too_large()
-                parts.append(part)
-                stall.reschedule(asyncio.get_running_loop().time() + _STALL_SECS)
+        return await gather(request.stream(), lambda size, added: _check_size(size))
     except TimeoutError:
         raise Invalid("The request's body stopped arriving.", "Send it again.", code="bad_request") from None
+
+
+async def gather(source: AsyncIterator[bytes], check: Callable[[int, int], None]) -> bytes:
+    """`check` gets the size so far and that of the latest part, and may refuse it. A stall raises TimeoutError."""
+    parts, size = [], 0
+    async with asyncio.timeout(_STALL_SECS) as stall:
+        async for part in source:
+            check(size := size + len(part), len(part))
+            parts.append(part)
+            stall.reschedule(asyncio.get_running_loop().time() + _STALL_SECS)
     return b"".join(parts)
+
+
+def _check_size(size: int) -> None:
+    if size > limits.REQUEST_BYTES:
+        raise limits.request_too_large()

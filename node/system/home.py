@@ -37,6 +37,7 @@ class Home:
         self.chunks = self.data / "chunks"
         self.scratch = self.data / "scratch"
         self.log = self.data / "node.log"
+        self.write_token = self.data / "write.token"
         self._lock = self.data / "owner.lock"
         self.held_lock: HomeLock | None = None  # the lock that was last taken through this object
 

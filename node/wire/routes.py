@@ -4,7 +4,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from node.wire import deleting, disk, retention, rows, schemas, stats, status
+from node.wire import deleting, disk, lines, retention, rows, schemas, stats, status
 from node.wire.base import Nothing, Reply
 
 Request = TypeVar("Request", bound=Struct)
@@ -65,6 +65,7 @@ MUTATE_BATCH = Route(
 )
 DELETE = Route("POST /api/db/delete", deleting.Delete, deleting.Deleted, "write")
 IMPORT = Route("POST /api/import", rows.Import, rows.Imported, "write", pool="rows")
+WRITE_LINES = Route("POST /api/lines", lines.WriteLines, lines.LinesWritten, "write", pool="rows")
 GET = Route("POST /api/get", rows.Get, rows.Got, "read", pool="loop")
 QUERY = Route("POST /api/query", rows.Query, rows.Page, "read")
 LIST_KEYS = Route("GET /api/list", rows.ListKeys, rows.Listed, "read")
