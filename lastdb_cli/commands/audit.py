@@ -76,6 +76,8 @@ def _table(entries: list[Any], *, changes: bool) -> None:
         output.table(("AT", "SCHEMA", "CALLER", "KEYS", "REASON"), rows)
         keys = [entry.keys for entry in entries]
         output.note(f"{counted(sum(keys), 'key')} in {len(keys)} batches; the largest has {max(keys)}.")
+        if any(entry.reason == "delete" for entry in entries):
+            output.note("--changes shows who ran `lastdb delete`, and their notes.")
 
 
 def _brief(value: Any) -> str:

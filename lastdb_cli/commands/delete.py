@@ -1,7 +1,7 @@
 """lastdb delete"""
 
 from collections.abc import Iterable, Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import typer
@@ -56,12 +56,13 @@ def delete(
     error.
     """
     request = Delete(schema, hash, range, since, until, note, environment.user(), dry_run=dry_run)
-    reply = confirming.call(
-        routes.DELETE,
-        request,
-        yes=yes,
-        preface=lambda details: output.note(*_remnants(msgspec.convert(details["remnants"], list[Remnant]), hash)),
-    )
+
+    def preface(details: dict[str, Any]) -> None:
+        # The user agrees to the times that are shown, and "30d" would mean a later one by the time of the answer.
+        request.since, request.until = details.get("since"), details.get("until")
+        output.note(*_remnants(msgspec.convert(details["remnants"], list[Remnant]), hash))
+
+    reply = confirming.call(routes.DELETE, request, yes=yes, preface=preface)
     output.show(reply, lambda reply: [_outcome(reply), *_remnants(reply.remnants, hash)])
     if reply.skips_undated:
         output.note("--since and --until leave out this schema's undated keys; a --time-field schema has none.")

@@ -39,7 +39,7 @@ def delete(node: Node, request: Delete) -> Deleted:
             bounds = _bounds(request, times)
             if rows and not key and not request.confirm_expire_existing:
                 effect = f"erase {counted(rows, 'row')} of {schema.label}{_in_words(request, bounds)}"
-                raise confirmation.needed(effect, rows_taken=rows, remnants=remnants)
+                raise confirmation.needed(effect, rows_taken=rows, remnants=remnants, **bounds)
             entry = {"user": request.user or environment.user(), "note": request.note, **bounds}
             rows = _erase(node, schema, span, rows, entry, None if times else key or Key(request.hash))
     return Deleted(

@@ -8,7 +8,7 @@ import time
 
 import pytest
 import typer
-from harness import ROOT
+from harness import ROOT, changes
 
 from lastdb_cli import manual
 from lastdb_cli.main import app
@@ -37,6 +37,14 @@ def test_a_change_that_takes_any_live_row_asks(real, answer, code, left):
     status, shown = on_terminal(real, "schema-retention", "set", "--schema", "S", "--ttl", "1d", typed=answer)
     assert "1 of the 3 rows" in shown
     assert (status, real.client.count("S")) == (code, left)
+
+
+def test_a_delete_takes_the_times_that_it_showed_when_it_asked(real):
+    real.client.create_schema("S", time_field="time")
+    real.client.put_many("S", [{"time": int(time.time()) - age} for age in (1, 10**6)])
+    status, shown = on_terminal(real, "delete", "--schema", "S", "--until", "1d", typed=b"y\n")
+    assert f"erase 1 row of S until {changes(real.client)[0].after['until']}." in shown
+    assert (status, real.client.count("S")) == (0, 1)
 
 
 @pytest.mark.parametrize("command", [["query"], ["export"], ["export", "--format", "csv"], ["get", "--hash", "a"]])
