@@ -36,6 +36,7 @@ _V2_CODES = {
     403: "forbidden",
     404: "not found",
     405: "method not allowed",
+    409: "conflict",
     413: "request too large",
     415: "unsupported media type",
     503: "unavailable",
@@ -167,7 +168,7 @@ def _partial_write(written: LinesWritten) -> str:
 
 def _refuse(request: Request, error: NodeError) -> Response:
     # A collector throws its lines away after a 4xx, so every trouble that may pass is a 503, which it retries.
-    status = 503 if error.status in (409, 507) else error.status
+    status = 503 if error.code in ("disk_full", "clock_in_doubt") else error.status
     message = f"{error.message} Try: {error.hint}" if error.hint else error.message
     headers = _HEADERS | {"X-Influxdb-Error": re.sub("[^!-~]+", " ", message[:500]).strip()}
     headers |= {401: {"WWW-Authenticate": 'Basic realm="lastdb"'}, 503: {"Retry-After": "1"}}.get(status, {})

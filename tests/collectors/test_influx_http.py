@@ -1,5 +1,6 @@
 """InfluxDB's HTTP API on the real daemon, through InfluxDB's own clients where they can make the request."""
 
+import asyncio
 import base64
 import gzip
 import json
@@ -7,16 +8,20 @@ import socket
 import tempfile
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
+from unittest.mock import AsyncMock
 
 import influxdb
 import influxdb_client
 import pytest
-from harness import RealHome, wait_for
+from harness import YEAR, RealHome, wait_for
 from influxdb.exceptions import InfluxDBClientError
 from influxdb_client.client.write_api import SYNCHRONOUS
 from influxdb_client.rest import ApiException
 
 from node.api.dispatch import HANDLERS
+from node.server.line_writes import LineWrites
+from node.server.pools import Pools
+from node.store.engine.space import Reserve
 from node.values import limits
 
 T = 1_700_000_000
@@ -126,6 +131,7 @@ WHOLE_GZIP = gzip.compress(b"m v=1\n")
     ("path", "body", "options", "status", "words"),
     [
         ("/write", b"m v=1", {}, 400, "database is required"),
+        ("/write?db=lastdb/Health", b"m v=1", {}, 409, "lastdb/Health is written by the node alone"),
         ("/write?db=Bad", b"m v=", {}, 400, "unable to parse 'm v='"),
         ("/write?db=Bad", b"\xff\x00\r\x1b", {}, 400, "unable to parse"),
         ("/write?db=Bad&precision=d", b"m v=1", {}, 400, "invalid precision"),
@@ -201,6 +207,26 @@ def test_slow_uploads_share_one_bound_on_memory_and_the_rest_are_told_to_retry(p
         assert port.send(path, b"m v=1", connect=port.real.connect)[0] == 204
     wait_for(lambda: port.send(path, b"m v=1")[0] == 204)
     assert port.client.count("Slow") == 2
+
+
+def test_a_trouble_that_may_pass_asks_the_collector_to_send_its_lines_again(node, clock, monkeypatch):
+    application = LineWrites(node.runtime, Pools(places=1), wants_token=False).application
+    node.create_schema("M", hash_field="series", time_field="time")
+
+    def status():
+        scope, sent = {"type": "http", "method": "POST", "path": "/write", "query_string": b"db=M", "headers": []}, []
+        body = AsyncMock(return_value={"type": "http.request", "body": b"m v=1"})
+        asyncio.run(application(scope, body, AsyncMock(side_effect=sent.append)))
+        return sent[0]["status"]
+
+    with monkeypatch.context() as disk:
+        disk.setattr(Reserve, "keep", lambda reserve: False)
+        node.runtime.store.keep_reserve()
+        assert status() == 503
+    clock.jump(-50 * YEAR)
+    assert status() == 503
+    clock.jump(50 * YEAR)
+    assert (status(), node.count("M")) == (204, 1)
 
 
 def test_with_no_write_listen_the_token_command_says_so(real):
