@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Annotated, Literal
 
@@ -18,11 +19,14 @@ from lastdb_cli.options import (
     SchemaOption,
     SinceOption,
     UntilOption,
+    WhereOption,
+    conditions,
     examples,
     group,
 )
+from lastdb_cli.render import rows as render
 from lastdb_cli.render.keys import key_words
-from node.errors import Invalid, NotRunning, Unavailable
+from node.errors import Invalid, NodeError, NotRunning, Unavailable
 from node.values.units import counted
 from node.wire import routes
 from node.wire import rows as wire
@@ -106,12 +110,17 @@ def get(
     output.show(reply, lambda reply: output.json_lines([reply.fields]))
 
 
-@app.command(epilog=examples("lastdb query --schema Cpu --hash web1 --since 1h", "lastdb query --schema Cpu --count"))
+@app.command(
+    epilog=examples(
+        "lastdb query --schema Cpu --hash web1 --since 1h", "lastdb query --schema Log --where status=500 --count"
+    )
+)
 def query(
     schema: SchemaOption,
     hash: HashOption = None,
     since: SinceOption = None,
     until: UntilOption = None,
+    where: WhereOption = None,
     limit: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="At most N rows; 0 is all. Default: 100 on a terminal.")
     ] = None,
@@ -133,21 +142,32 @@ def query(
         since=since,
         until=until,
         include_expired=include_expired,
+        where=conditions(where),
     )
-    pages = connect().pages(request)
-    first = next(pages)
-    if count:
-        output.show(first, lambda page: [str(page.total_count)])
-    elif invocation.current.as_json:
-        _one_document(first, pages)
-    elif as_table:
-        _table([result.fields for page in chain([first], pages) for result in page.results], first.total_count or 0)
-    else:
-        for page in chain([first], pages):
-            output.json_lines([result.fields for result in page.results])
-    output.note_hidden(first.hidden_expired)
-    if first.skips_undated:
-        output.note("--since and --until leave out this schema's undated keys; a --time-field schema has none.")
+    client = connect()
+    as_lines = not (count or as_table or invocation.current.as_json)
+    kind: type[wire.Page] = wire.BarePage[msgspec.Raw] if as_lines else wire.Page
+    with render.noting_what_is_left_out(client.pages_as(kind, request)) as pages:
+        first = next(pages)
+        results = ([result.fields for result in page.results] for page in chain([first], pages))
+        if count:
+            output.show(first, lambda page: [str(page.total_count)])
+        elif as_lines:
+            for rows in results:
+                output.json_lines(rows)
+        elif as_table:
+            render.table(list(chain.from_iterable(results)), first.total_count or 0, _time_fields(schema))
+        else:
+            _one_document(first, pages)
+
+
+def _time_fields(schema: str) -> list[str | None]:
+    client = connect()
+    names = [client.schema(schema).time_field]
+    with suppress(NodeError):  # a damaged policy must not keep the rows from being shown
+        if policy := client.get_retention(schema).retention_policy:
+            names += [policy.expires_field, (policy.age_from or "").partition("field:")[2] or None]
+    return names
 
 
 def _one_document(whole: wire.Page, later: Iterator[wire.Page]) -> None:
@@ -155,19 +175,11 @@ def _one_document(whole: wire.Page, later: Iterator[wire.Page]) -> None:
         yield whole.results
         for page in later:
             whole.returned_count += page.returned_count
+            whole.damaged = list(dict.fromkeys(whole.damaged + page.damaged))
             whole.has_more, whole.next_cursor = page.has_more, page.next_cursor
             yield page.results
 
     output.stream_document(["results"], results(), lambda: whole)
-
-
-def _table(rows: list[Fields], total: int) -> None:
-    def cell(row: Fields, name: str) -> str:
-        return row.get(name, "") if isinstance(row.get(name, ""), str) else output.compact_json(row[name])
-
-    if names := list(dict.fromkeys(chain.from_iterable(rows))):
-        output.table(names, ([cell(row, name) for name in names] for row in rows))
-    output.note(counted(total, "row") if len(rows) >= total else f"{len(rows)} of {total} rows; --limit 0 shows all.")
 
 
 @app.command(epilog=examples("lastdb follow --schema Cpu --hash web1"))
