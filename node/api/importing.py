@@ -15,6 +15,7 @@ from node.api.schemas import users_schema
 from node.api.writing import check_batch_size
 from node.errors import Invalid, NodeError, quoted
 from node.runtime import Node
+from node.stats.columns import pick
 from node.store import PLAIN, RowOptions, Schema, Writing
 from node.values import limits
 from node.values.times import parse_time_us
@@ -91,8 +92,8 @@ class _Slice:
         for run in self._runs:
             written = range(first_us, first_us := first_us + len(run.indexes))
             left = self._in_bulk(loader, run, written, report) if are_checked else range(len(written))
-            for place in left:
-                self._one_row(loader, run.indexes[place], written[place], report)
+            if left:
+                self._one_by_one(loader, pick(run.indexes, left), pick(written, left), report)
         report.erased = loader.finish()
         self._others_waited = node.store.others_wait
         return report, part.resume()
@@ -117,7 +118,7 @@ class _Slice:
         left: Sequence[int] = ()
         if taken and (left := [place for place in everything if table.times[place] in taken]):
             free = [place for place in everything if table.times[place] not in taken]
-            table, written = table.only(free), [written[place] for place in free]
+            table, written = table.only(free), pick(written, free)
         if written:
             try:
                 report.already_expired += loader.append(table, written)
@@ -126,19 +127,20 @@ class _Slice:
             report.imported += len(written)
         return left
 
-    def _one_row(self, loader: Loader, index: int, written_us: int, report: Imported) -> None:
-        try:
-            added = self._add(loader, self._batch.row(index), written_us)
-        except NodeError as error:
-            report.rejections.append(Rejection(index, error.message))
-            return
-        if added.unchanged:
-            report.unchanged += 1
-        elif added.existed:
-            report.replaced += 1
-        else:
-            report.imported += 1
-        report.already_expired += added.expired
+    def _one_by_one(self, loader: Loader, indexes: Sequence[int], written: Sequence[int], report: Imported) -> None:
+        for index, fields, written_us in zip(indexes, self._batch.rows(indexes), written, strict=True):
+            try:
+                added = self._add(loader, fields, written_us)
+            except NodeError as error:
+                report.rejections.append(Rejection(index, error.message))
+                continue
+            if added.unchanged:
+                report.unchanged += 1
+            elif added.existed:
+                report.replaced += 1
+            else:
+                report.imported += 1
+            report.already_expired += added.expired
 
 
 def _add(loader: Loader, fields: Fields, written_us: int, replace: bool) -> Added:

@@ -13,7 +13,7 @@ from node.api.writing import Target
 from node.errors import Conflict
 from node.retention.clock_guard import ClockReading
 from node.runtime import Node
-from node.store import PLAIN, Address, Row, RowGroup, RowOptions, Span, Writing, check_depth
+from node.store import PLAIN, Address, Row, RowGroup, RowOptions, Span, Writing
 from node.wire.base import Fields
 
 _FEWEST_ROWS_FOR_A_SCAN = 8
@@ -101,7 +101,8 @@ class Loader(Target):
         """The stored rows from the table's first time to its last. None if it is quicker to look for each row."""
         if table.times[0] > self.rows.last_time(table.hash):
             return []
-        if len(table.times) < _FEWEST_ROWS_FOR_A_SCAN:
+        # Rows that all share a time may be joining a great many others, which `SameTime` need not read again.
+        if len(table.times) < _FEWEST_ROWS_FOR_A_SCAN or table.times[0] == table.times[-1]:
             return None
         span = Span(table.hash, (table.times[0], b""), (table.times[-1] + 1, b""))
         found, room = [], len(table.times) * _SCANNED_FOR_EACH_ROW
@@ -159,7 +160,6 @@ class Loader(Target):
         """Writes the row, unless `old` is that row already and writing would not lengthen its life."""
         if old is None:
             return Added(address, False, False, self.write(address, fields, written_us, None, own))
-        check_depth(fields)
         same = self._is_same(old, fields, own) and not (aged and written_us > old.written)
         if old.expired:
             rewrite = rewrite or not self.rows.would_expire(address, fields, written_us, own)

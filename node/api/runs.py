@@ -18,7 +18,7 @@ from node.wire.base import Fields
 
 _RUN_ROWS = 256
 # A run is made longer rather than part the rows of one time, which would then be stored one by one.
-_LONGEST_RUN_ROWS = 4096
+_LONGEST_RUN_ROWS = 2048
 # Fewer rows than this are quicker one by one.
 _FEWEST_BULK_ROWS = 3
 
@@ -36,8 +36,11 @@ class Batch:
     def __len__(self) -> int:
         return self._length
 
-    def row(self, index: int) -> Fields:
-        return self._rows[index] if self._rows else {name: cells[index] for name, cells in self._columns.items()}
+    def rows(self, indexes: Sequence[int]) -> Iterator[Fields]:
+        if self._rows:
+            return map(self._rows.__getitem__, indexes)
+        cells = zip(*(map(column.__getitem__, indexes) for column in self._columns.values()), strict=True)
+        return map(dict, map(zip, repeat(self._names), cells))
 
     def column(self, name: str) -> Sequence[Any]:
         return self._columns.get(name) or list(map(dict.get, self._rows, repeat(name))) or [None] * self._length
@@ -78,26 +81,32 @@ def runs(schema: Schema, batch: Batch) -> Iterator[Run]:
     """In the order of writing: a partition at a time, so that each page is written once, and in it by time."""
     time_field, checker = schema.info.time_field, FieldChecker(schema)
     instants = parse_times_ns(batch.column(time_field)) if time_field else None
+    singly: list[int] = []  # rows to store one by one, which may be of many partitions
     for hash, indexes in _partitions(schema, batch).items():
         if instants is None or len(indexes) < 2 or (schema.partitioned and not addresses.is_key(hash)):
-            yield from _one_by_one(indexes)
+            singly += indexes
             continue
         times_ns = sorted(arrived := itemgetter(*indexes)(instants))
         if tuple(times_ns) != arrived:
             if schema.rules.policy.age_from == "written":  # a cap then keeps the rows that arrived last
-                yield from _one_by_one(indexes)
+                singly += indexes
                 continue
             indexes = sorted(indexes, key=instants.__getitem__)
         start = bisect_right(times_ns, 0)  # past the rows whose time cannot be read
-        yield from _one_by_one(indexes[:start])
+        singly += indexes[:start]
         while start < len(indexes):
             end = min(start + _RUN_ROWS, len(indexes))
             end = min(bisect_right(times_ns, times_ns[end - 1], end), start + _LONGEST_RUN_ROWS)
-            run = Run(indexes[start:end])
-            if end - start >= _FEWEST_BULK_ROWS and (table := batch.table(run.indexes)) and checker.accepts(*table):
-                run.table = Table(hash, *_keys(times_ns[start:end]), *table)
-            yield run
+            some = indexes[start:end]
+            if end - start >= _FEWEST_BULK_ROWS and (table := batch.table(some)) and checker.accepts(*table):
+                if singly:
+                    yield from _one_by_one(singly)
+                    singly = []
+                yield Run(some, Table(hash, *_keys(times_ns[start:end]), *table))
+            else:
+                singly += some
             start = end
+    yield from _one_by_one(singly)
 
 
 def _one_by_one(indexes: Sequence[int]) -> Iterator[Run]:

@@ -37,18 +37,30 @@ class SameTime:
 
     def __init__(self, tx: Writing, rows: RowWriter, now_us: int, part: Part, known: Crowds) -> None:
         self._tx, self._rows, self._now_us, self._part, self._known = tx, rows, now_us, part, known
-        self._schema = rows.schema
+        self._schema, self._time_field = rows.schema, rows.schema.info.time_field
         self._crowds: dict[Address, Crowd] = {}
         self._changed: set[Address] = set()  # times
         self._taken: set[Address] = set()
+        self._read: dict[Address, Row] = {}  # true only of addresses that are not taken
         self._searched_to: dict[tuple[Address, bytes], tuple[int, bytes]] = {}
         self._to_replace: dict[Address, Iterator[bytes]] = {}
         self._replaced: set[Address] = set()
 
     def place(self, time: Address, fields: Fields, own_written_us: int = -1) -> Place:
         """A stored row that is equal and that no other row stands for, or else the time's next key."""
-        if (crowd := self._crowd(time)) is None:
-            return time, None
+        if (crowd := self._crowds.get(time) or self._known_crowd(time)) is None:
+            if not (stored := self._stored(time)):
+                return time, None
+            if (
+                len(stored) == 1
+                and not (row := stored[0]).chunk
+                and row.rest == time[1][1]
+                and self._is_free(time, row)
+            ):
+                # The usual case, in which an index would cost more than it saves.
+                is_equal = content(self._rows.fields(row), self._time_field) == content(fields, self._time_field)
+                return (time, row) if is_equal else ((time[0], numbered(time[1], 1)), None)
+            crowd = self._new_crowd(time, stored)
         digest = self._digest(fields)
         start = self._searched_to.get((time, digest), (0, b""))
         while found := crowd.first_equal(digest, *start):
@@ -59,8 +71,8 @@ class SameTime:
                 continue
             start = self._searched_to[time, digest] = (written_us, rest + b"\0")
             address = (time[0], (time[1][0], rest))
-            if address not in self._taken and (row := self._rows.find(address)) and row.written == written_us:
-                return address, row
+            if address not in self._taken and (old := self._row(address)) and old.written == written_us:
+                return address, old
         return self._next_key(time, crowd), None
 
     def place_exported(
@@ -78,8 +90,10 @@ class SameTime:
 
     def place_over(self, time: Address) -> Place:
         """The time's next row that came before this input, or else its next key."""
-        if (crowd := self._crowd(time)) is None:
-            return time, None
+        if (crowd := self._crowds.get(time) or self._known_crowd(time)) is None:
+            if not (stored := self._stored(time)):
+                return time, None
+            crowd = self._new_crowd(time, stored)
         if time not in self._to_replace:
             rest, written_us = crowd.last
             # If an earlier part of the input has the last row, that part has already replaced this time.
@@ -120,6 +134,7 @@ class SameTime:
 
     def deleted(self, address: Address) -> None:
         self._crowds.pop(time_of(address), None)
+        self._read.pop(address, None)
 
     def finish(self) -> int:
         """Erases the rows that `replace` has displaced, and returns how many."""
@@ -135,7 +150,7 @@ class SameTime:
         return erased
 
     def _digest(self, fields: Fields) -> bytes:
-        return hashlib.blake2b(content(fields, self._schema.info.time_field), digest_size=crowds.DIGEST_BYTES).digest()
+        return hashlib.blake2b(content(fields, self._time_field), digest_size=crowds.DIGEST_BYTES).digest()
 
     def _is_free(self, address: Address, row: Row) -> bool:
         return address not in self._taken and not self._part.accounts_until(row.written)
@@ -143,27 +158,32 @@ class SameTime:
     def _earlier_rows(self, time: Address) -> Iterator[tuple[Address, Row]]:
         for rest in self._to_replace[time]:
             address = (time[0], (time[1][0], rest))
-            if (row := self._rows.find(address)) and not row.chunk and self._is_free(address, row):
+            if (row := self._row(address)) and not row.chunk and self._is_free(address, row):
                 yield address, row
 
     def _next_key(self, time: Address, crowd: Crowd) -> Address:
         return time[0], numbered(time[1], crowd.next_number)
 
-    def _crowd(self, time: Address) -> Crowd | None:
-        """None when no row has that time."""
-        if crowd := self._crowds.get(time):
-            return crowd
+    def _row(self, address: Address) -> Row | None:
+        return self._read.get(address) or self._rows.find(address)
+
+    def _known_crowd(self, time: Address) -> Crowd | None:
+        """From an earlier transaction, if no other has added to that time since."""
         crowd = self._known.pop((self._schema.id, time), None) if self._known else None
         if crowd is None or crowd.last != self._last_row(time):
-            if not (stored := self._stored(time)):
-                return None
-            crowd = Crowd()
-            for row in stored:
-                # The manifest of a chunk is no row of any input, so it is given a digest that matches none.
-                digest = bytes(crowds.DIGEST_BYTES) if row.chunk else self._digest(self._rows.fields(row))
-                crowd.add(digest, row.written, row.rest)
-            crowd.size_when_read = crowd.size
+            return None
         self._crowds[time] = crowd
+        return crowd
+
+    def _new_crowd(self, time: Address, stored: list[Row]) -> Crowd:
+        crowd = self._crowds[time] = Crowd()
+        for row in stored:
+            # The manifest of a chunk is no row of any input, so it is given a digest that matches none.
+            digest = bytes(crowds.DIGEST_BYTES) if row.chunk else self._digest(self._rows.fields(row))
+            crowd.add(digest, row.written, row.rest)
+            if not row.last_n:  # which a later write to another row of the partition may change
+                self._read[row.hash, (row.at, row.rest)] = row
+        crowd.size_when_read = crowd.size
         return crowd
 
     def _stored(self, time: Address) -> list[Row]:
