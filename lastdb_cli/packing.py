@@ -13,6 +13,7 @@ from lastdb_cli.files.batches import Batch
 _REQUEST_WEIGHT = 12 * 1024 * 1024
 # What a value weighs besides its text, as an object in memory.
 _VALUE_WEIGHT = 16
+_LONG_ROW_BYTES = 1000
 
 _encode = msgspec.json.Encoder().encode
 
@@ -63,7 +64,9 @@ def _weighed(batch: Batch, most_rows: int) -> Iterator[tuple[Batch, int]]:
             yield Batch([], {}, [], batch.bad | {batch.lines[0]: f"It cannot be stored as JSON: {error}."}), 0
             return
     else:
-        weight = len(data) + _VALUE_WEIGHT * sum(map(data.count, b",[{"))
+        # Long rows gain nothing from large requests, so their values are not worth counting: assume the worst.
+        is_long = len(data) > _LONG_ROW_BYTES * len(batch.lines)
+        weight = 4 * len(data) if is_long else len(data) + _VALUE_WEIGHT * sum(map(data.count, b",[{"))
         if len(batch.lines) <= (most_rows if weight <= _REQUEST_WEIGHT else 1):
             yield batch, weight
             return

@@ -142,18 +142,17 @@ def join_date_and_clock(batch: Batch, field: str) -> str | None:
     """Where `field` has only a date or only a time of day, the other half is named so, or else is the nearest."""
     names = list(batch.mixed[0] if batch.mixed else batch.columns)
 
-    def holds(half: re.Pattern[str], name: str) -> bool:
+    def holds(shape: re.Pattern[str] | str, name: str) -> bool:
         texts = [_as_clock(name, cell)[:99] for cell in batch.column(name)[:20]]
-        return 2 * sum(bool(half.fullmatch(text)) for text in texts) > len(texts) and not _DURATION.search(name)
+        return 2 * sum(bool(re.fullmatch(shape, text)) for text in texts) > len(texts) and not _DURATION.search(name)
 
     if field not in names or "_key" in names or not ((is_day := holds(_DATE, field)) or holds(_CLOCK, field)):
         return None
     place = names.index(field) + (0.4 if is_day else -0.4)  # A date usually stands before its time.
     for other in sorted(names, key=lambda name: (name.lower() not in ("date", "time"), abs(names.index(name) - place))):
         day, clock = (field, other) if is_day else (other, field)
-        # Spreadsheets write a day as its midnight, but so may a full time be, so then the name must be "time".
-        is_bare = ":" not in str(batch.column(day)[0]) or clock.lower() == "time"
-        if is_bare and holds(_DATE, day) and holds(_CLOCK, clock):
+        # Spreadsheets write a day as its midnight. A whole time may be midnight too, so only "time" is joined to one.
+        if holds(_DATE, day) and holds(_CLOCK, clock) and (clock.lower() == "time" or not holds(".*:.*", day)):
             pairs = zip(batch.column(day), batch.column(clock), strict=True)
             joined = [f"{d[1]} {_as_clock(clock, b)}" if (d := _DATE.fullmatch(f"{a}"[:99])) else a for a, b in pairs]
             batch.set_column(field, joined)

@@ -81,3 +81,5 @@ def _candidates(lines: list[str], mark: str, columns: Columns, given: list[str])
             aligned = is_padded or any(map(FRAME.match, lines[end : end + 1]))
             header = Header(start, start if given else end, names, mark, spaced, aligned)
             yield [*merits, not is_loose, -start, mark != " ", filled], header
+            if all(merits):
+                return

@@ -12,8 +12,7 @@ from lastdb_cli.files.batches import BLOCK_CHARS, RECORD_CHARS, Batch, Blocks, N
 from lastdb_cli.files.columns import Columns
 from node.errors import Invalid
 
-# An array, or an object of many lines.
-_DOCUMENT = re.compile(r'\s*(\[\s*[\[\]{"]|\{([^\r\n]*[,{\[])?[ \t]*[\r\n]+[ \t"])')
+_DOCUMENT = re.compile(r'\s*(\[\s*[\[\]{"]|\{([^\r\n]*[,{\[])?[ \t]*[\r\n]+[ \t"])')  # an array, or a laid-out object
 # For JSON Lines a few lines are tried, so that a bad first line is only a bad line.
 JSON_START = re.compile(_DOCUMENT.pattern + r'|[\s\0]*+($|\{|([^\r\n]*+[\r\n]++){1,4}\{\s*"[\w@][^"]*"\s*:)')
 _BETWEEN_VALUES = re.compile(r"[\s,]*+(?P<bracket>[\[\]]?)")

@@ -37,7 +37,7 @@ def _evidence(head: bytes) -> bytes:
     """The words that show the encoding. Figures, signs such as °C, colour codes and damage would mislead chardet."""
     if re.search(rb"[\0-\6]", head := re.sub(rb"\0{4,}|\x1b", lambda noise: b" " * len(noise[0]), head)):
         return head  # It is UTF-16, or no text at all.
-    words = [word for word in re.findall(rb"[@-\xff]+", head) if not word.isascii()][:5000]
+    words = [word for word in re.findall(rb"[@-\xff]+", b"" if head.isascii() else head) if not word.isascii()][:5000]
     valid = [word for word in words if word.decode(errors="ignore").encode() == word]
     lettered = [word for word in words if len(word) > (1 if max(word) >= 0xC0 else 3)]
     return b"".join(word + b" " for word in dict.fromkeys(valid if 2 * len(valid) >= len(words) else lettered))
