@@ -93,7 +93,7 @@ def _change(
             windows = node.state.undo_windows
             for schema, change in zip(schemas, changes, strict=True):
                 if given.confirm_expire_existing:
-                    windows.pop(schema.id, None)
+                    windows.close(schema)
                 elif (window := windows.get(schema.id)) and change.after in (None, window.old_policy):
                     windows.undone(schema, _undo_command(schema))
                 change.undo = windows.shown(schema, node.guard.read())

@@ -1,1 +1,1 @@
-"""Policies, their cadence, and the sweep that enforces them."""
+"""Policies, and the sweep that enforces them: when it runs, by which clock, and what it reports."""

@@ -1,4 +1,4 @@
-"""What a change would take, and whether the owner must confirm it."""
+"""How many rows a change would take, and whether the owner must confirm it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -26,7 +26,10 @@ def of_change(clock: ClockReading, preview: Callable[[int], store.Impact]) -> Im
 
 
 def require(given: Confirmation, impacts: dict[str, Impact], **details: Any) -> None:
-    """Each schema is judged alone, so that a large one cannot hide the loss of a small one."""
+    """Refuse an unconfirmed change that takes over half of the rows that it covers, or with `ask` any.
+
+    Each schema is judged alone, so that a large one cannot hide the loss of a small one.
+    """
     if given.confirm_expire_existing or given.dry_run:
         return
     too_large = {

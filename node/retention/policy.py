@@ -13,7 +13,7 @@ from node.values.units import SECOND_US
 
 
 def stored_policy(schema: Schema) -> Settings | None:
-    """For a change that builds on it: guessing at an unreadable policy could widen it."""
+    """Refuses an unreadable policy, since a change that built on a guess at it could erase more than was meant."""
     if schema.policy_error:
         raise unreadable(schema)
     return schema.policy
@@ -35,7 +35,7 @@ def longest_lifetime_us(policy: Settings | None) -> int | None:
 
 
 def merged(schema: Schema, base: Settings | None, change: Settings, *, all_partitions: bool = False) -> Settings:
-    """`base` with the settings that `change` names."""
+    """`base`, with the settings that `change` names put in. A table such as --hash-ttl gains entries."""
     if all_partitions and change.hash_partitions:
         raise Invalid("--hash and --all-partitions contradict each other.", "Give one of them.")
     base = base or Settings()
@@ -59,7 +59,7 @@ def merged(schema: Schema, base: Settings | None, change: Settings, *, all_parti
 
 
 def without(schema: Schema, base: Settings, options: list[str]) -> Settings | None:
-    """`base` less the named settings; None when what is left erases nothing."""
+    """`base` without the named settings, or None if what is left would erase nothing."""
     policy = copy.deepcopy(base)
     for option in options:
         key, colon, entry = option.removeprefix("--").partition(":")
@@ -86,7 +86,7 @@ def _with_age(schema: Schema, policy: Settings) -> Settings:
 
 
 def check(tx: Reading, schema: Schema, policy: Settings) -> None:
-    """Against the schema's definition; `check_rows` is against its rows."""
+    """Refuse a policy that does not fit the schema's definition."""
     _check_partitions(schema, policy)
     if policy.age_from == "key" and not schema.is_series:
         raise Invalid(
@@ -107,7 +107,7 @@ def check(tx: Reading, schema: Schema, policy: Settings) -> None:
 
 
 def chunk_problem(schema: Schema, policy: Settings | None) -> str | None:
-    """A chunk's samples share one row, which has their time but none of their other fields."""
+    """A chunk's samples are kept under one row, which has their time but none of their other fields."""
     for option, name in (("--age-from", policy.age_field), ("--expires-field", policy.expires_field)) if policy else ():
         if name not in (None, schema.info.time_field):
             return f"{option} reads the field {quoted(name)}, which a chunk lacks, so it would never expire chunks"
@@ -153,6 +153,7 @@ def _check_field(tx: Reading, schema: Schema, option: str, name: str) -> None:
     known = set(info.fields)
     if info.any_fields and name not in known and name:
         seen = tx.known_fields(schema.id)
+        # A schema that takes any field and has no rows yet may come to have this one.
         known |= seen if seen and tx.stored_rows(schema) else {name}
     if name not in known:
         close = close_names(name, known)
@@ -166,7 +167,7 @@ def _check_field(tx: Reading, schema: Schema, option: str, name: str) -> None:
 
 
 def check_rows(tx: Reading, schema: Schema, rules: Rules) -> None:
-    """Undated keys written under a policy are kept, and must not stand in the way of changing it."""
+    """Refuse to start ageing by key while some keys hold no time. A policy that already does so may be changed."""
     if rules.policy.age_from != "key" or (schema.policy and schema.policy.age_from == "key"):
         return
     count, example = tx.undated_keys(schema, rules)

@@ -1,4 +1,4 @@
-"""What the sweep has done and is doing. Rows and batches are counted by the store, with each erasure."""
+"""What the sweep has done and is doing. The store counts the erased rows itself, so that a crash loses none."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -33,11 +33,11 @@ class SchemaCounters(Struct):
 
 
 class Progress:
-    """One schema's standing with the sweep. Only `counters` outlives the process."""
+    """What the sweep knows of one schema. Only `counters` outlives the process."""
 
     def __init__(self) -> None:
         self.counters = SchemaCounters()
-        self.saved = SchemaCounters()
+        self.saved = SchemaCounters()  # as they are in the store, so that unchanged ones are not written again
         self.running = False
         self.woken_us: int | None = None  # when something made it due at once
         self.gathering_seen_us = self.next_look_us = 0  # the last look that left rows to gather, and the next
@@ -66,7 +66,7 @@ class SweepState:
         self.schemas: defaultdict[int, Progress] = defaultdict(Progress)
         self.undo_windows = UndoWindows()
         self.changing: list[frozenset[int]] = []  # the schemas of each change that is being previewed
-        self.wakings = 0
+        self.wakings = 0  # counts calls of `wake`, so that a running pass notices one
 
     def load(self, tx: Reading) -> None:
         self.counters = tx.setting("counters", NodeCounters) or NodeCounters()
@@ -86,7 +86,7 @@ class SweepState:
             each.saved = structs.replace(each.counters)
 
     def wake(self, schema_id: int, now_us: int) -> None:
-        """Make the schema due, unless it has a schedule to keep to."""
+        """Have the sweep erase from this schema at once, unless it has a schedule."""
         self.schemas[schema_id].woken_us = now_us
         self.wakings += 1
 

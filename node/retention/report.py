@@ -1,4 +1,4 @@
-"""The standing of each policy, from counters and bounded seeks, so that it costs the same at any size."""
+"""What `status` and `get` say of each policy. It uses only counters and short seeks, so a large home costs no more."""
 
 from node import store
 from node.config import Config
@@ -88,9 +88,9 @@ class Reporter:
         late_us = (backlog and gathering.lateness_us(tx, schema, progress, self._clock, gathers=gathers)) or 0
         if window := self._state.undo_windows.running(schema, self._clock):
             late_us = now_us - window.ends_us
-        if late_us < 0:
+        if late_us < 0:  # the sweep is waiting on purpose, and lag counts from when that ends
             due_us = max(due_us, now_us - late_us)
-        state, reason = self._judge(schema, due_us, backlog, late_us)
+        state, reason = self._state_and_reason(schema, due_us, backlog, late_us)
         return PolicyStatus(
             state=state,
             reason=reason,
@@ -115,7 +115,7 @@ class Reporter:
             undo=self._state.undo_windows.shown(schema, self._clock),
         )
 
-    def _judge(self, schema: Schema, due_us: int, backlog: int, late_us: int) -> tuple[State, str | None]:
+    def _state_and_reason(self, schema: Schema, due_us: int, backlog: int, late_us: int) -> tuple[State, str | None]:
         progress = self._state.schemas[schema.id]
         block = cadence.blocked(self._state, self._paused, schema)
         if block and block.state != "waiting":

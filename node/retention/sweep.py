@@ -1,4 +1,8 @@
-"""The sweep: one pass at a time, in which each schema takes a short turn each round."""
+"""The sweep. A pass lasts until no schema has anything left to erase, and there is only ever one.
+
+It goes in rounds. In each, every schema in the pass gets one slice, which is one short transaction, so that a large
+backlog delays neither the other schemas nor the writers.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -12,12 +16,14 @@ from node.retention import cadence, gathering
 from node.retention.clock_guard import ClockGuard, ClockReading
 from node.retention.progress import SweepState
 from node.retention.slices import Job, Slicer
-from node.store import Reading, Schema, Store, SweepPlace
+from node.store import Schema, Store, SweepPlace
 from node.system.fair_lock import FairLock
 from node.values.units import SECOND_US
 from node.wire.retention import SweptSchema
 
+# During a pass, other schemas are checked this often, and join it if they have fallen due.
 _LOOK_FOR_DUE_US = SECOND_US // 20
+# A wait for a delete rate is taken in steps, so that a pause or a new policy need not wait as long.
 _LONGEST_WAIT_SECS = 0.05
 
 
@@ -31,8 +37,8 @@ class Sweeper:
         self._slicer = Slicer(store, guard, state, log)
         self._round_lock = FairLock()
         self._jobs: dict[int, Job] = {}
-        self._pass_found_work: bool | None = None  # None while no user's schema has had a turn in this pass
-        self._last_look = (-1, 0)  # the count of wakings then, and the time
+        self._pass_found_work: bool | None = None  # None while no user's schema has had a slice in this pass
+        self._last_look = (-1, 0)  # `state.wakings` and the time, when the due schemas were last looked for
 
     @property
     def in_flight(self) -> bool:
@@ -51,9 +57,11 @@ class Sweeper:
         return self.in_flight
 
     def run_now(self, schemas: list[Schema]) -> dict[str, SweptSchema]:
-        """Sweep these to the end, whatever their schedules, as part of the pass that is running if one is."""
+        """Sweep these to the end without waiting for anything. If a pass is running, they join it."""
         with self._round_lock:
-            self._close_undo_windows(schemas, early=True)
+            with self._store.reading() as tx:
+                for schema in schemas:
+                    self._end_undo_window(schema, cadence.node_paused(tx), None)
             jobs = [self._admit(schema) for schema in schemas]
             for job in jobs:
                 job.place, job.asked_for = SweepPlace(), True
@@ -66,13 +74,14 @@ class Sweeper:
 
     @contextmanager
     def between_passes(self) -> Iterator[None]:
-        """End the running pass, and start none."""
+        """End the running pass, and start no other until the block is left."""
         with self._round_lock:
             for job in list(self._jobs.values()):
                 self._end(job)
             yield
 
     def _admit_due(self) -> None:
+        """Add to the pass each schema that is due."""
         state, clock = self._state, self._guard.read()
         now_us, (wakings, looked_us) = clock.sweep_us, self._last_look
         if wakings == state.wakings and 0 <= now_us - looked_us < _LOOK_FOR_DUE_US:
@@ -80,9 +89,9 @@ class Sweeper:
         self._last_look = (state.wakings, now_us)
         with self._store.reading() as tx:
             schemas, paused = tx.expiring_schemas(), cadence.node_paused(tx)
-        self._close_undo_windows([each for each in schemas if each.id in state.undo_windows], early=False)
         held_by_backup = False
         for schema in schemas:
+            self._end_undo_window(schema, paused, clock)
             if cadence.due_us(schema, state.schemas[schema.id], self.config, now_us) <= now_us:
                 block = cadence.blocked(state, paused, schema)
                 if block is None and schema.id not in self._jobs and not self._lets_rows_gather(schema, clock):
@@ -106,25 +115,11 @@ class Sweeper:
         progress.gathering_seen_us, progress.next_look_us = now_us, now_us + min(-late_us, cadence.cadence_us(schema))
         return True
 
-    def _close_undo_windows(self, schemas: list[Schema], *, early: bool) -> None:
-        """Close those that have ended, or with `early` all, where nothing else keeps the sweep from erasing."""
-        state, windows = self._state, self._state.undo_windows
-
-        def closing(tx: Reading) -> list[Schema]:
-            paused, clock = cadence.node_paused(tx), self._guard.read()
-            held = [each for each in schemas if cadence.blocked(state, paused, each) is cadence.UNDO_WINDOW]
-            return [each for each in held if early or not windows.running(each, clock)]
-
-        if not schemas:
-            return
-        with self._store.reading() as tx:
-            if not closing(tx):
-                return
-        with self._store.writing() as tx:  # under the write lock, no change can extend a window meanwhile
-            for schema in closing(tx):
-                windows.pop(schema.id, None)
-                state.wake(schema.id, self._guard.now_us())
-            windows.save(tx)
+    def _end_undo_window(self, schema: Schema, paused: bool, clock: ClockReading | None) -> None:
+        """With no `clock`, it ends early. It stays while something else stops the sweep, so that `undo` still works."""
+        state = self._state
+        if cadence.blocked(state, paused, schema) is cadence.UNDO_WINDOW and state.undo_windows.close(schema, clock):
+            state.wake(schema.id, self._guard.now_us())
 
     def _admit(self, schema: Schema) -> Job:
         if schema.id not in self._jobs:
@@ -136,7 +131,7 @@ class Sweeper:
         if not self._jobs:
             return
         jobs = list(self._jobs.values())
-        wait_secs = min([self._turn(job) for job in jobs])
+        wait_secs = min([self._slice(job) for job in jobs])
         self._state.counters.skipped_backup += any(job.outcome.skipped == cadence.BACKUP.sentence for job in jobs)
         if not self._jobs:
             if self._pass_found_work is not None:
@@ -146,7 +141,7 @@ class Sweeper:
         elif wait_secs:
             self._guard.clock.wait(self._store.stopping, min(wait_secs, _LONGEST_WAIT_SECS))
 
-    def _turn(self, job: Job) -> float:
+    def _slice(self, job: Job) -> float:
         wait_secs = self._slicer.take(job, self.config)
         if job.done:
             self._end(job)

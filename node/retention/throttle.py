@@ -2,17 +2,18 @@
 
 from time import perf_counter
 
-from node.store import (
-    Store,
-)
+from node.store import Store
 from node.values.units import SECOND_US
 
-# How long to hold the write lock, commit included: alone, and while others write.
+# How long a slice holds the write lock, commit included: when the sweep is alone, and while others write.
 _HOLD_SECS = 0.0015
 _SHARED_HOLD_SECS = 0.0005
 _SHARED_REST_SECS = 0.0005
+# Others count as writing for this long after their last write.
 _WRITES_ARE_RECENT_SECS = 0.25
+# The most that a slice may keep the lock from a waiting writer, to make up for having waited itself.
 _LONGEST_CLAIM_SECS = 0.02
+# However slow the commit, this much of a slice's time goes on erasing.
 _LEAST_ERASING_SHARE = 0.3
 _SHORTEST_WAIT_SECS = 0.0001
 
@@ -27,13 +28,13 @@ class Throttle:
         self._began = self._claimed_until = self._slice_end = self._stopped = 0.0
 
     def begin_slice(self, asked_at: float, erasing_share: float) -> None:
-        """Call with the lock just taken, and with what `end_slice` last gave for this schema."""
+        """Call it once the lock is taken. `erasing_share` is what `end_slice` last gave for this schema."""
         self._began = self._stopped = now = perf_counter()
-        # Writes since a slice long ago may be just as old.
+        # If the last slice was long ago, the writes since then may be just as old, and say nothing about the present.
         if self._store.writes != self._writes and now < self._slice_end + _WRITES_ARE_RECENT_SECS:
             self._shared_until = now + _WRITES_ARE_RECENT_SECS
         self._writes = self._store.writes
-        # Having waited for a bulk load, the sweep claims half as long, so that it keeps up with one.
+        # A bulk load holds the lock for long. To keep up with it, the slice may run for half as long as it waited.
         self._claimed_until = now + min((now - asked_at) / 2, _LONGEST_CLAIM_SECS) * erasing_share
         self._slice_end = now + (_SHARED_HOLD_SECS if now < self._shared_until else _HOLD_SECS) * erasing_share
 
@@ -51,7 +52,7 @@ class Throttle:
 
 
 class TokenBucket:
-    """The rows that a delete rate lets the sweep erase now."""
+    """Enforces a delete rate: `rows` is how many the sweep may erase now."""
 
     def __init__(self) -> None:
         self.rows = 0.0

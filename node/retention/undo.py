@@ -3,6 +3,8 @@
 The rows are hidden at once, so a slip such as `--ttl 9d` for `90d` shows before it has cost anything.
 """
 
+import threading
+
 from msgspec import Struct, json
 
 from node.retention.clock_guard import ClockReading
@@ -20,7 +22,7 @@ _SETTING = "undo_windows"
 class Window(Struct):
     ends_us: int
     commands: list[str]  # those that undo the changes
-    stored_policy: bytes | None
+    stored_policy: bytes | None  # the policy before the first of them
 
     @property
     def old_policy(self) -> Settings | None:
@@ -29,6 +31,9 @@ class Window(Struct):
 
 class UndoWindows(dict[int, Window]):
     """By schema id. A window stays here, even past its end, until the sweep is ready to erase."""
+
+    # Keeps the sweep from closing a window just as a second change extends it.
+    _lock = threading.Lock()
 
     def load(self, tx: Reading) -> None:
         self.clear()
@@ -41,17 +46,23 @@ class UndoWindows(dict[int, Window]):
         """Call it in the transaction that gives `schema` this policy. A second slip extends the first one's window."""
         lifetime_us = longest_lifetime_us(policy)
         ends_us = now_us + min((lifetime_us or 10 * _LONGEST_US) // 10, _LONGEST_US)
-        first = self.get(schema.id) or Window(0, [], json.encode(schema.policy.stored()) if schema.policy else None)
-        commands = list(dict.fromkeys([*first.commands, command]))
-        self[schema.id] = Window(max(first.ends_us, ends_us), commands, first.stored_policy)
+        with self._lock:
+            first = self.get(schema.id) or Window(0, [], json.encode(schema.policy.stored()) if schema.policy else None)
+            commands = list(dict.fromkeys([*first.commands, command]))
+            self[schema.id] = Window(max(first.ends_us, ends_us), commands, first.stored_policy)
         self.save(tx)
+
+    def close(self, schema: Schema, clock: ClockReading | None = None) -> bool:
+        """With `clock`, only if it has run out. It is saved with the counters, so a crash may reopen it for a while."""
+        with self._lock:
+            return not (clock and self.running(schema, clock)) and self.pop(schema.id, None) is not None
 
     def undone(self, schema: Schema, command: str) -> None:
         """The window closes once each of its changes has been undone."""
         if (window := self.get(schema.id)) and command in window.commands:
             window.commands.remove(command)
             if not window.commands:
-                self.pop(schema.id, None)
+                self.close(schema)
 
     def running(self, schema: Schema, clock: ClockReading) -> Window | None:
         window = self.get(schema.id)

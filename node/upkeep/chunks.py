@@ -1,4 +1,7 @@
-"""Chunk files: raw samples, compressed, each owned by one manifest row."""
+"""Chunk files, which hold compressed raw samples. Each belongs to one row, its manifest.
+
+A file with no manifest is orphaned, and the self-check removes it.
+"""
 
 import hashlib
 import secrets
@@ -8,9 +11,7 @@ from contextlib import contextmanager
 from node import chunk_files
 from node.errors import Conflict
 from node.runtime import Node, View
-from node.store import (
-    ChunkFile,
-)
+from node.store import ChunkFile
 from node.system import disk
 
 _FILES_A_STEP = 256
@@ -23,7 +24,7 @@ def describe(content: bytes) -> ChunkFile:
 
 @contextmanager
 def arriving(node: Node, files: list[ChunkFile]) -> Iterator[None]:
-    """Write the files and attach them inside this. After a failure or a crash they are orphaned, and so collected."""
+    """Write the files and their manifests inside this block. They start as orphans, so that a crash leaks none."""
     names = {file.name for file in files}
     node.files_in_flight.update(names)
     try:
@@ -41,7 +42,8 @@ def collect_step(node: Node) -> bool:
     with node.store.reading() as tx:
         if not tx.orphaned_chunks(1):
             return False
-    # Under the lock, no file can be attached and no backup can start between choosing a file and condemning it.
+    # Under the lock, no file gains a manifest and no backup starts while the files are chosen. The commit is
+    # durable, or a power cut could bring back a manifest whose file has gone.
     with node.store.writing(durable=True) as tx:
         if node.state.backup_running:
             return False

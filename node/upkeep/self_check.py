@@ -30,13 +30,13 @@ class SelfCheck:
         return self.upkeep(_CHORE_SECS) or in_flight
 
     def upkeep(self, seconds_each: float = float("inf")) -> bool:
-        """All but the sweep. True when some chore ran out of time."""
+        """Every chore but the sweep, each for up to `seconds_each`. True when one of them ran out of time."""
         node, store = self._node, self._node.store
         steps = {
             "trimming the audit": self._trim_audit,
             "removing chunk files": lambda: chunks.collect_step(node),
         }
-        # Mid-pass, the pages that would be moved may be about to be freed.
+        # Shrinking moves pages, which is wasted work while a pass may still free them.
         if store.full or not node.sweeper.in_flight:
             steps["shrinking the store"] = store.shrink_step
         unfinished = [self._repeat(name, step, seconds_each) for name, step in steps.items()]
@@ -55,6 +55,7 @@ class SelfCheck:
         store, guard = self._node.store, self._node.guard
         clock = guard.read()
         now_us = clock.sweep_us
+        # Entries that a clock since set back dated in the future would otherwise be kept for that much longer.
         if clock.latest_us - now_us > TOLERANCE_US and not clock.step_us:
             with store.writing() as tx:
                 tx.pull_back_audit(guard.now_us())
@@ -75,6 +76,7 @@ class SelfCheck:
         return now_us - lifetime_us, limits.AUDIT_ENTRIES * lifetime_us // (limits.AUDIT_DAYS * DAY_US)
 
     def _repeat(self, name: str, step: Callable[[], bool], seconds: float) -> bool:
+        """Run steps until one finds nothing to do, resting between them while others write."""
         store, end = self._node.store, perf_counter() + seconds
         writes = store.writes
         while self._attempt(name, step):

@@ -45,7 +45,7 @@ def test_freed_pages_go_back_in_the_background_once_they_are_a_quarter(node):
     node.tick()
     full = node.home.store.stat().st_size
     for ttl, shrinks in (("8500s", False), ("5000s", True)):
-        node.set_retention("Series", ttl)
+        node.set_retention("Series", ttl, confirm=True)
         node.tick()
         assert (node.home.store.stat().st_size < 0.6 * full) == (node.status().disk.reclaimable_bytes == 0) == shrinks
 

@@ -273,9 +273,10 @@ def test_bytes_that_are_no_request_are_refused_on_every_route(daemon):
 def test_an_odd_partition_is_only_a_partition(node, clock, odd):
     others = [odd[:-1], "a", odd.partition("\0")[0] + "other"]
     node.series(ages=[0], hashes=[odd, *others], until=clock.now + DAY)
-    node.put_samples("Series", odd, [{"time": clock.now}])
     node.set_retention("Series", "2d", hash_partitions=[odd], expires_field="until", hash_ttl_seconds={odd: 3 * DAY})
     assert problems(node) == []
+    node.clear_retention("Series", "expires-field")
+    node.put_samples("Series", odd, [{"time": clock.now}])
     assert all(re.fullmatch(r"[0-9a-f]+\.zst", path.name) for path in node.home.chunks.iterdir())
     clock.advance(4 * DAY)
     assert node.sweep().rows_reaped == 2

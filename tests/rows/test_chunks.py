@@ -47,7 +47,7 @@ def test_a_range_comes_back_in_time_order_across_overlapping_chunks(sampled):
 
 
 def test_samples_expire_one_by_one_and_a_file_goes_with_its_last(sampled):
-    sampled.set_retention("Series", "90m")
+    sampled.set_retention("Series", "90m", confirm=True)
     assert minutes(sampled) == list(range(90, 0, -1))
     sampled.tick()
     assert (len(files(sampled)), problems(sampled)) == (2, [])
