@@ -20,8 +20,7 @@ class Convention:
     hint: str
     choice: str | None = None
     presumed: str | None = None
-    # Whether a value that fits only the other choice casts doubt on the whole file, or only on its line.
-    conflict_is_fatal: bool = False
+    conflict_is_fatal: bool = False  # Whether a value that fits only the other choice stops the file, or just its line.
 
     def pick(self, text: str, readings: dict[str, Any]) -> Any:
         """`readings` has the value of `text` under each choice that it fits."""
@@ -66,9 +65,10 @@ def convert(batches: Iterator[Batch], name: str, readers: list[Reader]) -> Itera
 
 
 def _read_column(batch: Batch, reader: Reader) -> None:
-    if (values := reader.whole(cells := batch.column(reader.field))) is None:
+    cells, keys = batch.column(reader.field), batch.column("_key")
+    if (values := cells if reader.is_time and all(keys) else reader.whole(cells)) is None:
         values, remembering, label = [], lru_cache(None, typed=True)(reader.each), f"{reader.field}: "
-        for line, cell, key in zip(batch.lines, cells, batch.column("_key"), strict=True):
+        for line, cell, key in zip(batch.lines, cells, keys, strict=True):
             read = reader.each if type(cell) in (list, dict) else remembering
             try:  # An exported row has its key already, and its times must stay as they were stored.
                 values.append(cell if key and reader.is_time else batch.attempt(line, read, cell, label))

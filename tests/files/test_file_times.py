@@ -77,6 +77,7 @@ def test_times_far_ahead_and_times_with_no_zone_are_remarked_on():
     assert said("at\n2024-03-04T10:00Z\n2190-03-04T10:00Z\n", SERIES) == "3: at: stored with a time over a day ahead"
     assert "taken as UTC" in said("at\n2024-03-04 10:00\n", SERIES)
     assert not said("at\n2024-03-04 10:00\n", SERIES, tz="UTC")
+    assert not said('{"at": "2024-03-04 10:00", "_key": {"range": "2024-03-04T10:00:00Z"}}', SERIES)
 
 
 @pytest.mark.parametrize("policy", [Settings(expires_field="until"), Settings(age_from="field:until")])
