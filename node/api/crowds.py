@@ -25,6 +25,9 @@ class Crowd:
         self.last: tuple[bytes, int] = (b"", -1)  # the rest and write time of the row with the greatest key
         self.next_number = 0
         self.size = self.size_when_read = 0
+        # By digest, how far the input that came last has been found to account for every row, and its latest part.
+        self.accounted_to: dict[bytes, tuple[int, bytes]] = {}
+        self.part_last_us = -1
 
     def add(self, digest: bytes, written_us: int, rest: bytes) -> None:
         insort(self._entries[digest[0]], digest + written_us.to_bytes(8) + rest)

@@ -47,8 +47,13 @@ class Part:
 
     def __init__(self, before: Resume, first_us: int, count: int) -> None:
         self._own = _merged([*before.own, (first_us, first_us + count - 1)]) if count else before.own
+        self._earlier, self.last_us = before.own, first_us + count - 1
         self._matched = list(before.matched)
         self._known = _merged(self._own + self._matched) if self._matched else self._own
+
+    def follows(self, last_us: int) -> bool:
+        """Whether the part with that `last_us` is known to be an earlier one of this input."""
+        return any(last == last_us for _, last in self._earlier)
 
     def accounts_until(self, written_us: int) -> int | None:
         """The end of the range that holds this write time, if any. A `match` counts only from the next part on."""

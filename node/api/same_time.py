@@ -62,12 +62,14 @@ class SameTime:
                 return (time, row) if is_equal else ((time[0], numbered(time[1], 1)), None)
             crowd = self._new_crowd(time, stored)
         digest = self._digest(fields)
-        start = self._searched_to.get((time, digest), (0, b""))
+        start = self._searched_to.get((time, digest)) or crowd.accounted_to.get(digest, (0, b""))
         while found := crowd.first_equal(digest, *start):
             written_us, rest = found
             # Rows that bring their own write time may share it, so the input cannot account for them by it.
             if written_us != own_written_us and (until_us := self._part.accounts_until(written_us)):
                 start = (own_written_us if written_us < own_written_us <= until_us else until_us + 1, b"")
+                if own_written_us < 0:
+                    crowd.accounted_to[digest] = self._searched_to[time, digest] = start
                 continue
             start = self._searched_to[time, digest] = (written_us, rest + b"\0")
             address = (time[0], (time[1][0], rest))
@@ -172,7 +174,9 @@ class SameTime:
         crowd = self._known.pop((self._schema.id, time), None) if self._known else None
         if crowd is None or crowd.last != self._last_row(time):
             return None
-        self._crowds[time] = crowd
+        if not self._part.follows(crowd.part_last_us):
+            crowd.accounted_to.clear()
+        self._crowds[time], crowd.part_last_us = crowd, self._part.last_us
         return crowd
 
     def _new_crowd(self, time: Address, stored: list[Row]) -> Crowd:
@@ -183,7 +187,7 @@ class SameTime:
             crowd.add(digest, row.written, row.rest)
             if not row.last_n:  # which a later write to another row of the partition may change
                 self._read[row.hash, (row.at, row.rest)] = row
-        crowd.size_when_read = crowd.size
+        crowd.size_when_read, crowd.part_last_us = crowd.size, self._part.last_us
         return crowd
 
     def _stored(self, time: Address) -> list[Row]:

@@ -6,6 +6,7 @@ import pytest
 from harness import DAY, START_SECS, changes, ledger, problems
 
 from node.api import inputs
+from node.api.crowds import Crowd
 from node.errors import Conflict, Invalid
 from node.store import RowWriter
 from node.wire import retention, routes, rows
@@ -53,6 +54,7 @@ def send(node, way, many, size=10_000, replace=False):
     replies = []
     for start in range(0, len(many), size):
         replies.append(way(node, many[start : start + size], replace, replies[-1].resume if replies else None))
+        node.clock.advance(us=1000)
     return tuple(sum(getattr(reply, name) for reply in replies) for name in ("unchanged", "replaced", "erased"))
 
 
@@ -72,10 +74,12 @@ def test_a_log_is_kept_whole_and_in_order_however_it_is_split_and_repeated(node,
 
 
 @every_way
-def test_a_part_whose_reply_was_lost_can_be_sent_again(node, way):
-    resume = way(node, lines("xx"), False, None).resume
-    assert [way(node, lines("xy"), False, resume).unchanged for _ in range(2)] == [0, 2]
-    assert values(node) == list("xxxy")
+@pytest.mark.parametrize("count", [2, 50])
+def test_a_part_whose_reply_was_lost_can_be_sent_again(node, way, count):
+    resume = way(node, lines("x" * count), False, None).resume
+    node.clock.advance(1)
+    assert [way(node, lines("xxy"), False, resume).unchanged for _ in range(2)] == [0, 3]
+    assert values(node) == list("x" * count + "xxy")
 
 
 def test_a_single_put_joins_its_time_unless_it_is_there_already(node):
@@ -148,12 +152,16 @@ def test_exports_that_overlap_add_each_row_once(node, spare_node):
 
 @every_way
 def test_joining_a_crowded_time_does_not_read_it_again(node, way, monkeypatch):
-    decoded, real = [], RowWriter.fields
-    monkeypatch.setattr(RowWriter, "fields", lambda *arguments: decoded.append(1) or real(*arguments))
+    def counting(real):
+        return lambda *arguments: steps.append(1) or real(*arguments)
+
+    steps = []
+    monkeypatch.setattr(RowWriter, "fields", counting(RowWriter.fields))
+    monkeypatch.setattr(Crowd, "first_equal", counting(Crowd.first_equal))
     many = lines([n % 7 for n in range(2000)])
     send(node, way, many, 20)
     assert send(node, way, many, 20) == (2000, 0, 0)
-    assert len(decoded) < 4 * len(many)
+    assert len(steps) < 10 * len(many)
 
 
 def test_a_crowded_time_notices_rows_that_were_erased_or_overwritten(node):
