@@ -4,6 +4,7 @@ import asyncio
 import base64
 import gzip
 import json
+import select
 import socket
 import tempfile
 from contextlib import ExitStack, closing
@@ -198,12 +199,14 @@ def test_the_socket_takes_lines_with_no_token(port):
 def test_slow_uploads_share_one_bound_on_memory_and_the_rest_are_told_to_retry(port):
     path, nearly_all = f"/write?db={port.schema('Slow')}", b"#" * (limits.LINES_BYTES - 1)
     with ExitStack() as slow:
-        for _ in range(4):
+        uploads = {}
+        for _ in range(5):
             connection = slow.enter_context(closing(port.connect()))
             headers = {"Authorization": f"Token {port.token}", "Content-Length": str(limits.LINES_BYTES)}
             connection.request("POST", path, nearly_all, headers)
-        wait_for(lambda: port.send(path, b"# nothing")[0] == 503)
-        assert port.send(path, b"m v=1")[2]["Retry-After"] == "1"
+            uploads[connection.sock] = connection
+        reply = uploads[select.select(uploads, [], [], 20)[0][0]].getresponse()
+        assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
         assert port.send(path, b"m v=1", connect=port.real.connect)[0] == 204
     wait_for(lambda: port.send(path, b"m v=1")[0] == 204)
     assert port.client.count("Slow") == 2
