@@ -53,6 +53,10 @@ def mutation(fields: Fields, schema: str = SCHEMA) -> Fields:
     return {"schema": schema, "mutation_type": "put", "fields_and_values": fields}
 
 
+def key(host: str, at: int) -> Fields:
+    return {"hash": host, "range": f"{at:020}"}
+
+
 def batch(rows: Iterable[Fields], schema: str = SCHEMA) -> bytes:
     """A body for /api/mutations/batch."""
     return msgspec.json.encode({"mutations": [mutation(fields, schema) for fields in rows]})
@@ -65,15 +69,15 @@ def _sender(http: Connection, path: str, requests: Iterable[Fields], proof: byte
 
 
 def _keys(data: Dataset) -> Iterator[Fields]:
-    return cycle([{"hash": host, "range": f"{at:020}"} for host, at in data.random_keys(_RANDOM_KEYS)])
+    return cycle([key(host, at) for host, at in data.random_keys(_RANDOM_KEYS)])
 
 
 def point_read(http: Connection, data: Dataset) -> Callable[[], None]:
-    return _sender(http, "/api/get", ({"schema": SCHEMA, "key": key} for key in _keys(data)), b'"time"')
+    return _sender(http, "/api/get", ({"schema": SCHEMA, "key": each} for each in _keys(data)), b'"time"')
 
 
 def point_query(http: Connection, data: Dataset) -> Callable[[], None]:
-    queries = ({"schema_name": SCHEMA, "filter": {"HashRangeKey": key}} for key in _keys(data))
+    queries = ({"schema_name": SCHEMA, "filter": {"HashRangeKey": each}} for each in _keys(data))
     return _sender(http, "/api/query", queries, b'"time"')
 
 

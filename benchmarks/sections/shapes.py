@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import msgspec
+
 from benchmarks import lastdb, measure, report
 from benchmarks.bench import BASELINE, Bench
 from benchmarks.data import STEP_SECS, Dataset, batched
@@ -42,8 +44,9 @@ def _writing_among(work: str, later_secs: int, bench: Bench) -> Iterator[Row]:
 
     def rate(install: Install, count: int, size: int) -> float:
         keys = data.random_keys(bench.at_most(count, 10))
-        rows = [{"host": host, "time": at + later_secs, "value": -1} for host, at in keys]
-        bodies = [lastdb.batch(part) for part in batched(rows, size)]
+        # Without its key, a write would add a second row at that time.
+        rows = [lastdb.mutation({"value": -1}) | {"key_value": lastdb.key(host, at + later_secs)} for host, at in keys]
+        bodies = [msgspec.json.encode({"mutations": part}) for part in batched(rows, size)]
         with install.loaded(data) as node:
             secs = timed(lambda: ([node.http.send("/api/mutations/batch", body) for body in bodies], node.tick()))
             verify("rows", node.count(), data.count + len(set(keys)) * bool(later_secs))
