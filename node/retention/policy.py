@@ -55,6 +55,8 @@ def merged(schema: Schema, base: Settings | None, change: Settings, *, all_parti
     expires = policy.ttl_seconds or policy.hash_ttl_seconds or policy.expires_field or schema.own_lifetimes
     if change.grace_seconds and not expires:
         raise Invalid("--grace follows expiry, and a cap expires nothing.", "Add --ttl, or leave it out.")
+    if (policy.roll_up_seconds is None) != (policy.into is None):
+        raise Invalid("--roll-up and --into go together.", "Give both, as in --roll-up 1h --into Hourly.")
     return _with_age(schema, policy)
 
 
@@ -77,6 +79,8 @@ def without(schema: Schema, base: Settings, options: list[str]) -> Settings | No
         else:
             choices = ", ".join(key.replace("_", "-") for key in FIELD_OF_KEY if key != "hash")
             raise Invalid(f"{quoted(option)} is not a setting.", f"--only takes {choices} or hash-ttl:PARTITION.")
+    if policy.roll_up_seconds is None or policy.into is None:
+        policy.roll_up_seconds = policy.into = None
     return _with_age(schema, policy) if policy.erases else None
 
 

@@ -6,6 +6,7 @@ from node.retention import cadence, gathering
 from node.retention.clock_guard import ClockGuard
 from node.retention.policy import chunk_problem, longest_lifetime_us
 from node.retention.progress import SweepState
+from node.stats import chain
 from node.store import Reading, Schema
 from node.values import limits
 from node.values.times import format_second
@@ -75,6 +76,7 @@ class Reporter:
             rows_far_ahead=tx.rows_ahead(schema, self._now_us, limits.BACKLOG_ROWS),
             empty_partitions=[hash for hash in named if not tx.has_partition(schema, hash)],
             error=schema.policy_error,
+            rollup_trouble=chain.trouble(tx, schema, policy),
         )
 
     def _status(self, schema: Schema, rows_reaped: int, batches: int) -> PolicyStatus:

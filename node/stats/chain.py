@@ -1,7 +1,7 @@
 """Which schema rolls up into which, and whether it may."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 
 from node.errors import Conflict, Invalid, NodeError, NotFound, command, quoted
 from node.stats.columns import period_start
@@ -60,12 +60,23 @@ def _create_command(like: Schema, name: str) -> str:
 def rollups(tx: Reading, schema: Schema) -> list[Schema]:
     """The schemas that this one's rows pass through, finest first, as far as they are there and fit."""
     chain = [schema]
-    try:
+    with suppress(NodeError):
         while (target := target_of(tx, chain[-1], chain[-1].policy)) and all(target.id != each.id for each in chain):
             chain.append(target)
-    except NodeError:
-        pass  # The sweep reports it.
     return chain[1:]
+
+
+def trouble(tx: Reading, schema: Schema, policy: Settings | None) -> str | None:
+    """Why the policy's rollup would keep nothing, if that is so."""
+    try:
+        target = target_of(tx, schema, policy)
+    except NodeError as error:
+        return error.message
+    if policy and target and (kept := target.policy) and not kept.into:
+        by_key = kept.age_from == policy.age_from == "key"
+        if by_key and kept.ttl_seconds and kept.ttl_seconds <= (policy.ttl_seconds or 0):
+            return f"The lifetime of {target.label} is no longer than this one, so its rows expire as they are made."
+    return None
 
 
 def still_holding(tx: Reading, schema: Schema, span: Span, now_us: int) -> list[str]:

@@ -78,6 +78,7 @@ class PolicyView(Struct, kw_only=True):
     rows_undated: int = 0
     rows_far_ahead: int = 0
     empty_partitions: list[str] = []
+    rollup_trouble: str | None = None
     error: str | None = None
 
 
