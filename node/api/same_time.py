@@ -6,6 +6,7 @@ With `replace`, the rows of an input overwrite the earlier rows of their time in
 """
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import repeat
@@ -39,7 +40,9 @@ class SameTime:
         self._tx, self._rows, self._now_us, self._part, self._known = tx, rows, now_us, part, known
         self._schema, self._time_field = rows.schema, rows.schema.info.time_field
         self._crowds: dict[Address, Crowd] = {}
-        self._changed: set[Address] = set()  # times
+        # The store buffers writes, and `rows_in` does not see those. So these are kept, by time and then by rest.
+        self._written: dict[Address, dict[bytes, tuple[Fields, int]]] = defaultdict(dict)
+        self._appended: set[Address] = set()  # times
         self._taken: set[Address] = set()
         self._read: dict[Address, Row] = {}  # true only of addresses that are not taken
         self._searched_to: dict[tuple[Address, bytes], tuple[int, bytes]] = {}
@@ -49,14 +52,9 @@ class SameTime:
     def place(self, time: Address, fields: Fields, own_written_us: int = -1) -> Place:
         """A stored row that is equal and that no other row stands for, or else the time's next key."""
         if (crowd := self._crowds.get(time) or self._known_crowd(time)) is None:
-            if not (stored := self._stored(time)):
+            if not (stored := self._stored(time)) and not self._written.get(time):
                 return time, None
-            if (
-                len(stored) == 1
-                and not (row := stored[0]).chunk
-                and row.rest == time[1][1]
-                and self._is_free(time, row)
-            ):
+            if len(stored) == 1 and time not in self._written and self._is_first_and_free(time, row := stored[0]):
                 # The usual case, in which an index would cost more than it saves.
                 is_equal = content(self._rows.fields(row), self._time_field) == content(fields, self._time_field)
                 return (time, row) if is_equal else ((time[0], numbered(time[1], 1)), None)
@@ -93,7 +91,7 @@ class SameTime:
     def place_over(self, time: Address) -> Place:
         """The time's next row that came before this input, or else its next key."""
         if (crowd := self._crowds.get(time) or self._known_crowd(time)) is None:
-            if not (stored := self._stored(time)):
+            if not (stored := self._stored(time)) and not self._written.get(time):
                 return time, None
             crowd = self._new_crowd(time, stored)
         if time not in self._to_replace:
@@ -120,11 +118,12 @@ class SameTime:
     def appended(self, last: Address) -> None:
         """Rows were added in bulk. They come in order of time, so only the last one's time can be met again."""
         self._taken.add(last)
-        self._changed.add(time_of(last))
+        self._appended.add(time_of(last))
 
     def wrote(self, address: Address, fields: Fields, written_us: int) -> None:
         self._taken.add(address)
-        self._changed.add(time := time_of(address))
+        time = time_of(address)
+        self._written[time][address[1][1]] = (fields, written_us)
         if crowd := self._crowds.get(time):
             crowd.add(self._digest(fields), written_us, address[1][1])
         elif self._known:
@@ -136,6 +135,7 @@ class SameTime:
 
     def deleted(self, address: Address) -> None:
         self._crowds.pop(time_of(address), None)
+        self._written[time_of(address)].pop(address[1][1], None)
         self._read.pop(address, None)
 
     def finish(self) -> int:
@@ -156,6 +156,9 @@ class SameTime:
 
     def _is_free(self, address: Address, row: Row) -> bool:
         return address not in self._taken and not self._part.accounts_until(row.written)
+
+    def _is_first_and_free(self, time: Address, row: Row) -> bool:
+        return row.rest == time[1][1] and not row.chunk and self._is_free(time, row)
 
     def _earlier_rows(self, time: Address) -> Iterator[tuple[Address, Row]]:
         for rest in self._to_replace[time]:
@@ -181,7 +184,10 @@ class SameTime:
 
     def _new_crowd(self, time: Address, stored: list[Row]) -> Crowd:
         crowd = self._crowds[time] = Crowd()
-        for row in stored:
+        written = self._written.get(time, {})
+        for rest, (fields, written_us) in written.items():
+            crowd.add(self._digest(fields), written_us, rest)
+        for row in (row for row in stored if row.rest not in written):
             # The manifest of a chunk is no row of any input, so it is given a digest that matches none.
             digest = bytes(crowds.DIGEST_BYTES) if row.chunk else self._digest(self._rows.fields(row))
             crowd.add(digest, row.written, row.rest)
@@ -193,7 +199,7 @@ class SameTime:
     def _stored(self, time: Address) -> list[Row]:
         if time[1][0] > self._rows.last_time(time[0]):
             return []
-        if time in self._changed:  # only a read through the transaction sees writes that are still buffered
+        if time in self._appended:  # only a read through the transaction sees writes that are still buffered
             return list(self._tx.scan(self._schema, rows_of_time(time), self._now_us, include_expired=True))
         return self._rows.rows_in(rows_of_time(time))
 
