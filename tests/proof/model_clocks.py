@@ -59,6 +59,8 @@ class Clocks:
     def advance(self, us):
         self.true, self.wall, self.trusted = self.true + us, self.wall + us, self.trusted + us
         self.uptime, self.stood = self.uptime + us, self.stood + us
+        if self.step > 0 and self.unseen_downtime:  # a slow clock looks like a shorter downtime, and dates rows at once
+            self.misled_behind = max(self.misled_behind, self.true - self.wall)
         if abs(self.step) <= TOLERANCE:
             self.follow()
         elif self.stood >= 10 * MINUTE if self.is_downtime else self.stood >= HOUR and abs(self.step) < 7 * DAY:
