@@ -360,9 +360,11 @@ class NodeAgainstModel(RuleBasedStateMachine):
         each, now = self.table(table), self.time.now
         staying = each.capped(now, each.stamp) - each.over_cap(now).keys()
         if staying:
-            self.set_policy(table, {"max_bytes": sum(map(each.size, staying)) + spare}, confirm=True)
+            self.set_policy(table, {"max_bytes": sum(map(each.size, staying)) + spare}, confirm=sweep)
         if sweep:
             self.sweep(short_slices=False)
+        else:  # not confirmed, so the daemon must leave what it takes
+            self.sweeping(self.node.one_round, to_the_end=False)
 
     @rule(table=draw.picks, only=draw.cleared_settings, confirm=st.booleans())
     def clear_policy(self, table, only, confirm):

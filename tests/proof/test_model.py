@@ -16,7 +16,7 @@ MUST_REACH = {
     *(f"erased: {reason}" for reason in ("ttl", "expires", "last", "keep-last", "max-bytes", "delete")),
     *(f"refused: {code}" for code in ("pinned", "confirmation_required", "clock_in_doubt")),
     *("a batch of 64", "a pass cut short", "a boundary", "held back by a pause", "rows visible again"),
-    *("clock ahead", "clock behind", "clock accepted", "reboots", "a reboot in 1970"),
+    *("clock ahead", "clock behind", "clock accepted", "held back by an undo window", "reboots", "a reboot in 1970"),
     *("restarts", "restores", "compactions", "rows that share a time", "erased: replace"),
 }
 

@@ -10,6 +10,7 @@ from node.store.catalog import audit
 from node.store.expiry import selection
 from node.store.expiry.rules import Pins, Rules
 from node.store.rows import counters
+from node.upkeep.self_check import SelfCheck
 
 
 def plant(monkeypatch, owner, name, faulty):
@@ -74,12 +75,17 @@ def test_an_ignored_pause_is_caught(monkeypatch, tmp_path):
     assert_caught(tmp_path, "erased too soon")
 
 
+def sweep_by(monkeypatch, faulty):
+    monkeypatch.setattr(clock_guard.ClockReading, "sweep_us", property(faulty))
+    # The audit is trimmed by the same time, and might give the fault away before any row does.
+    monkeypatch.setattr(SelfCheck, "_trim_audit", lambda _: False)
+
+
 def test_sweeping_by_a_clock_that_jumped_is_caught(monkeypatch, tmp_path):
-    monkeypatch.setattr(clock_guard.ClockReading, "sweep_us", clock_guard.ClockReading.now_us)
+    sweep_by(monkeypatch, lambda clock: clock.now_us)
     assert_caught(tmp_path, "erased too soon by the true time")
 
 
 def test_believing_the_clock_straight_after_a_reboot_is_caught(monkeypatch, tmp_path):
-    faulty = property(lambda clock: clock.trusted_us + min(clock.step_us, 0) if clock.jump_us else clock.wall_us)
-    monkeypatch.setattr(clock_guard.ClockReading, "sweep_us", faulty)
+    sweep_by(monkeypatch, lambda clock: min(clock.trusted_us, clock.wall_us) if clock.jump_us else clock.wall_us)
     assert_caught(tmp_path, "erased too soon")
