@@ -9,6 +9,7 @@ from typing import Any
 from node import config
 from node.errors import Conflict, NodeError
 from node.retention.clock_guard import ClockGuard, ClockReading
+from node.retention.long_jobs import LongJobs
 from node.retention.progress import SweepState
 from node.retention.sweep import Sweeper
 from node.server.followers import Followers
@@ -65,6 +66,7 @@ class Node(View):
         super().__init__(home, clock, daemon=daemon)
         self.log = open_log(home.log)
         self.sweeper = Sweeper(self.store, self.guard, self.state, self.config, self.log)
+        self.long_jobs = LongJobs(self.store, self.guard, self.state)
         self.followers = Followers()
         self.store.publish = self.followers.publish
         self.rows_written = 0

@@ -61,3 +61,9 @@ def bucket(monkeypatch):
 def place(request):
     """Each kind of destination for backups and archives."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def one_batch_a_turn(monkeypatch):
+    monkeypatch.setattr("node.retention.throttle.Throttle.should_stop", lambda self: True)
+    monkeypatch.setattr("node.store.rows.erase._ENOUGH_WORK", 0)

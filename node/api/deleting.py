@@ -1,47 +1,41 @@
 """Erasing a row, a partition or a span of time because someone asked for it, with a record of who did."""
 
 from contextlib import closing
-from itertools import islice
 
-from msgspec import structs
-
-from node import activity
-from node.api import addresses, queries
+from node.api import addresses, emptying, queries
 from node.api.schemas import users_schema
 from node.errors import Conflict, Invalid, command, quoted
 from node.retention import confirmation
 from node.runtime import Node
 from node.stats import chain
-from node.store import USER, Reading, Schema, Span, Writing, keys
+from node.store import Erasing, Reading, Schema, Span, keys
 from node.system import environment
-from node.values import limits
 from node.values.times import format_time
 from node.values.units import HOUR_US, counted
-from node.wire.base import Fields, Key
+from node.wire.base import Key
 from node.wire.deleting import Delete, Deleted, Remnant
 from node.wire.status import LastBackup
 
-_BATCHES_A_COMMIT = 8
-
 
 def delete(node: Node, request: Delete) -> Deleted:
-    with node.control:
-        with node.store.reading() as tx:
-            schema, now_us = users_schema(tx, request.schema), node.guard.now_us()
-            times = _times(schema, request, now_us)
-            span = _span(schema, request, now_us, by_time=bool(times))
-            _require_no_pin(tx, schema, span, now_us)
-            remnants = _remnants(tx, schema, span, now_us)
-            skips_undated = span.dated and tx.has_undated_keys(schema)
-        rows = node.store.long_read(lambda tx: tx.count(schema, span, now_us)[0])
-        key = addresses.key_of(schema, span.address) if span.address and not times else None
-        if not request.dry_run:
-            bounds = _bounds(request, times)
-            if rows and not key and not request.confirm_expire_existing:
-                effect = f"erase {counted(rows, 'row')} of {schema.label}{_in_words(request, bounds)}"
-                raise confirmation.needed(effect, rows_taken=rows, remnants=remnants, **bounds)
-            entry = {"user": request.user or environment.user(), "note": request.note, **bounds}
-            rows = _erase(node, schema, span, rows, entry, None if times else key or Key(request.hash))
+    with node.store.reading() as tx:
+        schema, now_us = users_schema(tx, request.schema), node.guard.now_us()
+        times = _times(schema, request, now_us)
+        span = _span(schema, request, now_us, by_time=bool(times))
+        _require_no_pin(tx, schema, span, now_us)
+        remnants = _remnants(tx, schema, span, now_us)
+        skips_undated = span.dated and tx.has_undated_keys(schema)
+    rows = node.store.long_read(lambda tx: tx.count(schema, span, now_us)[0])
+    key = addresses.key_of(schema, span.address) if span.address and not times else None
+    if not request.dry_run:
+        bounds = _bounds(request, times)
+        if rows and not key and not request.confirm_expire_existing:
+            effect = f"erase {counted(rows, 'row')} of {schema.label}{_in_words(request, bounds)}"
+            raise confirmation.needed(effect, rows_taken=rows, remnants=remnants)
+        details = {"user": request.user or environment.user(), "note": request.note, **bounds}
+        forgotten = None if times else (key.hash, key.range) if key else (request.hash, None)
+        erasing = Erasing("delete", span, details, forgotten)
+        rows = emptying.erase(node, schema, erasing, rows, lambda tx, each: _require_no_pin(tx, each, span, now_us))
     return Deleted(
         schema=schema.label,
         rows_erased=rows,
@@ -130,25 +124,3 @@ def _remnants(tx: Reading, schema: Schema, span: Span, now_us: int) -> list[Remn
     if (policy := schema.policy) and span.hash in (*policy.hash_ttl_seconds, *(policy.hash_partitions or ())):
         found.append(Remnant("policy", schema.label))
     return found
-
-
-def _erase(node: Node, schema: Schema, span: Span, rows: int, entry: Fields, forgotten: Key | None) -> int:
-    span = structs.replace(span, written_until=min(span.written_until, node.guard.reserve_write_times(1)))
-    size = limits.ERASE_BATCH_KEYS
-
-    def erase_some(tx: Writing) -> int:
-        current, now_us = tx.reload(schema), node.guard.now_us()
-        with closing(tx.scan(current, span, now_us, include_expired=True)) as scan:
-            some = list(islice(scan, size * _BATCHES_A_COMMIT))
-        return sum(tx.erase(current, some[at : at + size], USER, "delete", now_us) for at in range(0, len(some), size))
-
-    def record(tx: Writing) -> None:
-        if forgotten:
-            tx.forget_key_in_audit(schema.label, forgotten)
-        tx.record_change(node.guard.now_us(), schema.label, "delete", None, {"rows": progress.done, **entry})
-
-    with activity.track(f"Erasing {schema.label}", rows) as progress:
-        while rows and (erased := node.store.write(erase_some, durable=False)):
-            progress.done += erased
-    node.store.write(record)
-    return progress.done

@@ -1,24 +1,14 @@
-"""Truncating and dropping schemas, through the one erase path."""
+"""Truncating and dropping schemas."""
 
-from contextlib import closing
-from itertools import islice
+from collections.abc import Callable
 
-from node import activity
 from node.api.schemas import users_schema
 from node.errors import Conflict, command
 from node.retention import confirmation
 from node.runtime import Node
-from node.store import (
-    USER,
-    Schema,
-    Span,
-    Writing,
-)
-from node.values import limits
+from node.store import Erasing, Reading, Schema, Span, Writing
 from node.values.units import counted
 from node.wire import schemas as wire
-
-_BATCHES_A_COMMIT = 8
 
 
 def truncate(node: Node, request: wire.Empty) -> wire.Emptied:
@@ -30,41 +20,38 @@ def drop(node: Node, request: wire.Empty) -> wire.Emptied:
 
 
 def _empty(node: Node, request: wire.Empty, action: str) -> wire.Emptied:
-    with node.control:
-        with node.store.reading() as tx:
-            schema = users_schema(tx, request.schema)
-            rows, pin_count = tx.stored_rows(schema), tx.pin_count(schema)
-        if pin_count:
-            raise Conflict(
-                f"{schema.label} has {counted(pin_count, 'pin')}, so its rows cannot all be erased.",
-                command("schema-retention", "get", "--schema", schema.label),
-                code="pinned",
-            )
-        if not request.confirm_expire_existing:
-            also = ", then the schema and its policy" if action == "drop" else ""
-            effect = f"erase all {counted(rows, 'row')} of {schema.label}{also}"
-            raise confirmation.needed(effect, rows_taken=rows, rows_covered=rows)
-        with activity.track(f"Erasing {schema.label}", rows) as progress:
-            finished = False
-            while not finished:
-                erased, finished = node.store.write(lambda s: _erase_some(node, s, schema, action), durable=False)
-                progress.done += erased
-        # Also puts the erasures on disk.
-        change = (schema.label, action, {"rows": progress.done, "policy": schema.policy}, None)
-        node.store.write(lambda tx: tx.record_change(node.guard.now_us(), *change))
+    with node.store.reading() as tx:
+        schema = users_schema(tx, request.schema)
+        rows = tx.stored_rows(schema)
+        _require_no_pins(tx, schema)
+    if not request.confirm_expire_existing:
+        also = ", then the schema and its policy" if action == "drop" else ""
+        effect = f"erase all {counted(rows, 'row')} of {schema.label}{also}"
+        raise confirmation.needed(effect, rows_taken=rows, rows_covered=rows)
+    erasing = Erasing(action, Span(), {"policy": schema.policy and schema.policy.stored()})
+    erased = erase(node, schema, erasing, rows, _require_no_pins)
     if action == "drop":
+        with node.store.reading() as tx:
+            if remaining := tx.schema_by_id(schema.id):  # a pin that came meanwhile has kept rows
+                _require_no_pins(tx, remaining)
         node.state.schemas.pop(schema.id, None)
-    return wire.Emptied(schema.label, progress.done)
+    return wire.Emptied(schema.label, erased)
 
 
-def _erase_some(node: Node, tx: Writing, schema: Schema, action: str) -> tuple[int, bool]:
-    """Short transactions keep the WAL small and let other schemas be written meanwhile."""
-    schema, now_us, size = tx.reload(schema), node.guard.now_us(), limits.ERASE_BATCH_KEYS
-    with closing(tx.scan(schema, Span(), now_us, include_expired=True)) as scan:
-        rows = list(islice(scan, size * _BATCHES_A_COMMIT))
-    for start in range(0, len(rows), size):
-        tx.erase(schema, rows[start : start + size], USER, action, now_us)
-    finished = len(rows) < size * _BATCHES_A_COMMIT
-    if finished and action == "drop":
-        tx.remove_schema(schema)
-    return len(rows), finished
+def erase(node: Node, schema: Schema, erasing: Erasing, rows: int, check: Callable[[Reading, Schema], None]) -> int:
+    """`check` runs in the transaction that begins the erasing, and may refuse it."""
+
+    def start(tx: Writing) -> int:
+        check(tx, current := tx.reload(schema))
+        return tx.start_erasing(current, erasing)
+
+    return node.long_jobs.erase(schema, rows, lambda: node.store.write(start, durable=False))
+
+
+def _require_no_pins(tx: Reading, schema: Schema) -> None:
+    if pin_count := tx.pin_count(schema):
+        raise Conflict(
+            f"{schema.label} has {counted(pin_count, 'pin')}, so its rows cannot all be erased.",
+            command("schema-retention", "get", "--schema", schema.label),
+            code="pinned",
+        )

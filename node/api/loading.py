@@ -104,6 +104,8 @@ class Loader(Target):
         # Rows that all share a time may be joining a great many others, which `SameTime` need not read again.
         if len(table.times) < _FEWEST_ROWS_FOR_A_SCAN or table.times[0] == table.times[-1]:
             return None
+        if self.schema.erasing:  # only the writer knows which rows are about to go
+            return None
         span = Span(table.hash, (table.times[0], b""), (table.times[-1] + 1, b""))
         found, room = [], len(table.times) * _SCANNED_FOR_EACH_ROW
         with closing(self._tx.groups(self.schema, span, self._clock.now_us, include_expired=True)) as groups:

@@ -1,5 +1,7 @@
 """Pinning rows, and explaining why one stays or goes."""
 
+from contextlib import nullcontext
+
 from node.api import addresses
 from node.api.policies import commit_change, count_rows
 from node.api.schemas import users_schema
@@ -61,7 +63,8 @@ def pin(node: Node, request: wire.SetPin) -> wire.Pinned:
         raise TooLarge(f"A reason has at most {limits.KEY_BYTES} characters.", "Shorten it.")
     with node.store.reading() as tx:
         schema = users_schema(tx, request.schema)
-    with node.state.standing_back([schema.id]), node.control:
+    # A new pin can only save rows, so it need not wait for another change to be counted.
+    with node.state.standing_back([schema.id]), nullcontext() if request.pinned else node.control:
         with node.store.reading() as tx:
             schema, now_us = tx.reload(schema), node.guard.now_us()
             target = _target(schema, request.key)

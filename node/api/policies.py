@@ -8,7 +8,7 @@ from msgspec import structs
 
 from node import activity
 from node.errors import Conflict, DiskFull, Invalid, command, quoted
-from node.retention import cadence, confirmation, policy, reindexing
+from node.retention import cadence, confirmation, policy
 from node.retention.clock_guard import ClockReading
 from node.retention.report import Reporter
 from node.runtime import Node, View
@@ -45,13 +45,16 @@ def count_rows(view: View, preview: Callable[[Reading], T]) -> T:
 
 
 def commit_change(node: Node, schemas: list[Schema], work: Callable[[Writing], None]) -> None:
-    """Store a change of policies or pins, all or nothing, then index the rows for it."""
-    node.store.write(work)
+    """Store a change of policies or pins, all or nothing. Reads obey it at once, even if rows need indexing for it."""
+
+    def change(tx: Writing) -> None:
+        work(tx)
+        for schema in schemas:
+            tx.begin_reindex(tx.reload(schema), node.guard.now_us())
+
+    node.store.write(change)
     for schema in schemas:
         node.state.wake(schema.id, node.guard.now_us())
-        # The change stands and reads obey it; the sweep finishes the index once there is room.
-        with suppress(DiskFull):
-            reindexing.finish(node.store, schema, node.guard.now_us())
 
 
 def _change(
@@ -97,6 +100,9 @@ def _change(
                 elif (window := windows.get(schema.id)) and change.after in (None, window.old_policy):
                     windows.undone(schema, _undo_command(schema))
                 change.undo = windows.shown(schema, node.guard.read())
+    for schema in () if given.dry_run else schemas:
+        with suppress(DiskFull):  # the change stands, and the self-check finishes the index once there is room
+            node.long_jobs.reindex(schema)
     return changes
 
 

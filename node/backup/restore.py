@@ -92,6 +92,7 @@ def _download(node: Node, destination: Destination, manifest: Manifest, identity
 def _pause(snapshot: Path, manifest: Manifest, address: str, now_us: int) -> None:
     with open_snapshot(snapshot, writable=True) as tx:
         tx.save_setting("paused", True)
+        tx.cancel_erasings()  # a backup is restored to get rows back
         # The time since the backup is not a jump of the clock.
         tx.save_setting("clock", None)
         tx.save_setting("last_backup", LastBackup(manifest.id, manifest.created_at, address))

@@ -21,7 +21,7 @@ def explain(tx: Reading, schema: Schema, row: Row, now_us: int, block: Block | N
 
     rules, spec = schema.rules, schema.rules.spec
     cls, _ = spec.class_and_cap(row.hash)
-    stamp, deadline, undated = spec.marks(
+    stamp, deadline, undated = spec.expiry_of(
         row.hash, row.at, keys.is_dated(row.rest), row.written, row.expires, tx.fields(row)
     )
     age_end, deadline_end = ends = rules.expiries(cls, stamp, deadline)

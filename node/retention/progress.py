@@ -90,6 +90,9 @@ class SweepState:
         self.schemas[schema_id].woken_us = now_us
         self.wakings += 1
 
+    def stands_back(self, schema_id: int) -> bool:
+        return any(schema_id in ids for ids in tuple(self.changing))
+
     @contextmanager
     def standing_back(self, schema_ids: Iterable[int]) -> Iterator[None]:
         """Keep the sweep off these schemas, so that it does not race a change meant to save their rows."""

@@ -1,14 +1,15 @@
 """One schema's turn in a pass: a short transaction of batches, and what follows from it."""
 
 import logging
-from contextlib import closing
+import sys
 from time import perf_counter, sleep
 from typing import NamedTuple
 
 from node.config import Config
 from node.errors import DiskFull, NodeError, Stopping
-from node.retention import cadence, policy, reindexing, throttle
+from node.retention import cadence, policy, throttle
 from node.retention.clock_guard import ClockGuard, ClockReading
+from node.retention.long_jobs import LongJobs
 from node.retention.progress import SweepState
 from node.store import (
     SWEEP,
@@ -22,6 +23,7 @@ from node.values.schedule import check_schedule
 from node.wire.retention import SweptSchema
 
 _STAND_BACK_SECS = 0.005
+_MOST_SLICE_BYTES = 1024 * 1024
 
 
 class Job:
@@ -52,11 +54,12 @@ class Slicer:
         self._guard = guard
         self._state = state
         self._log = log
+        self._long_jobs = LongJobs(store, guard, state)
         self._throttle = throttle.Throttle(store)
 
     def take(self, job: Job, config: Config) -> float:
         """Returns how long the job must wait before its next turn. A failure ends this job alone."""
-        if any(job.schema.id in ids for ids in tuple(self._state.changing)):
+        if self._state.stands_back(job.schema.id):
             return _STAND_BACK_SECS
         try:
             wait_secs = self._run_slice(job, config)
@@ -89,36 +92,36 @@ class Slicer:
                 return 0.0
             if policy.stored_policy(schema) and schedule is not None:
                 check_schedule(schedule)
-            sliced = self._slice(tx, schema, job, config, clock) if schema.ready else None
-        if sliced is None:
-            reindexing.finish(self._store, schema, clock.sweep_us)
-            return 0.0
+            # Rows that a user has asked to erase must not be rolled up or archived first.
+            if schema.erasing or not schema.ready:
+                self._long_jobs.step(tx, schema, clock.now_us)
+                return 0.0
+            sliced = self._slice(tx, schema, job, config, clock)
         self._record(job, sliced, clock.sweep_us)
         return sliced.wait_secs
 
     def _slice(self, tx: Writing, schema: Schema, job: Job, config: Config, clock: ClockReading) -> _Slice:
         state, pace = self._state, cadence.pace(schema.policy, config)
         keys = min(limit for limit in (pace.batch_size, pace.delete_rate, job.keys_on_full_disk) if limit)
-        most_rows = keys if job.keys_on_full_disk else float("inf")
+        most_rows = keys if job.keys_on_full_disk else sys.maxsize
         if pace.delete_rate:
             bucket = state.schemas[schema.id].tokens
             if wait_secs := bucket.refill(pace.delete_rate, keys, clock.elapsed_us):
                 return _Slice(wait_secs=wait_secs)
-            most_rows = min(most_rows, bucket.rows)
-        rows = batches = 0
-        with closing(tx.due_batches(schema, clock.sweep_us, keys, job.place)) as chosen:
-            for reason, batch in chosen:
-                if state.backup_running:
-                    return _Slice(rows, batches)
-                # Which rows a cap counts depends on the time, so neither time is safe for it while they disagree.
-                if clock.step_us and reason not in ("ttl", "expires"):
-                    break
-                if batch:
-                    rows += tx.erase(schema, batch, SWEEP, reason, clock.now_us)
-                    batches += 1
-                if rows + keys > most_rows or self._throttle.should_stop():
-                    return _Slice(rows, batches)
-        return _Slice(rows, batches, finished=True)
+            most_rows = min(most_rows, int(bucket.rows) // keys * keys)
+        rows = batches = size = 0
+        while rows + keys <= most_rows and size < _MOST_SLICE_BYTES and not state.backup_running:
+            # Which rows a cap counts depends on the time, so neither time is safe for it while they disagree.
+            due = tx.next_due(
+                schema, clock.sweep_us, job.place, batch_keys=keys, most_rows=most_rows - rows, caps=not clock.step_us
+            )
+            if due is None:
+                return _Slice(rows, batches, finished=True)
+            rows += tx.erase(schema, due, SWEEP, clock.now_us)
+            batches, size = batches + len(due.batches), size + due.bytes
+            if self._throttle.should_stop():
+                break
+        return _Slice(rows, batches)
 
     def _record(self, job: Job, sliced: _Slice, now_us: int) -> None:
         progress = self._state.schemas[job.schema.id]

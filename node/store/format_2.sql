@@ -7,6 +7,50 @@ ALTER TABLE partitions RENAME COLUMN doubts TO undated;
 ALTER TABLE classes RENAME COLUMN doubts TO undated;
 ALTER TABLE chunk_files RENAME COLUMN loose TO orphaned;
 
+-- Packed rows. Bodies have a table of their own, so that counting and choosing rows reads none of them.
+CREATE TABLE blocks (
+    part INTEGER, last_at INTEGER, last_rest BLOB, first_at INTEGER NOT NULL, first_rest BLOB NOT NULL,
+    rows INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,  -- the size of those rows
+    stored INTEGER NOT NULL,  -- the size of the body
+    id INTEGER NOT NULL,
+    PRIMARY KEY (part, last_at, last_rest)
+) WITHOUT ROWID;
+CREATE TABLE block_bodies (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+
+ALTER TABLE partitions ADD COLUMN disk INTEGER NOT NULL DEFAULT 0;  -- about how much space its rows take
+ALTER TABLE partitions ADD COLUMN packed INTEGER NOT NULL DEFAULT 0;  -- its rows that are in blocks
+ALTER TABLE partitions ADD COLUMN packable INTEGER NOT NULL DEFAULT 0;  -- about how many plain ones could be
+ALTER TABLE partitions ADD COLUMN pack_from INTEGER NOT NULL DEFAULT 0;  -- none of those has a lesser `at`
+ALTER TABLE partitions ADD COLUMN oversize INTEGER NOT NULL DEFAULT 0;  -- it may have a row over the byte cap
+CREATE INDEX partitions_to_pack ON partitions (id) WHERE packable >= 16;
+CREATE INDEX partitions_oversize ON partitions (schema, class) WHERE oversize;
+
+-- `ranked`, `bytes` and `recent` now count only the rows within these edges; 0 is no edge. See expiry/caps.py.
+ALTER TABLE partitions ADD COLUMN live_from INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE partitions ADD COLUMN deadline_from INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE partitions ADD COLUMN live_below INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE partitions ADD COLUMN recent_below INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX partitions_by_live_from ON partitions (schema, class, live_from) WHERE live_from > 0;
+CREATE INDEX partitions_by_deadline_from ON partitions (schema, class, deadline_from) WHERE deadline_from > 0;
+CREATE INDEX partitions_by_live_below ON partitions (schema, class, live_below) WHERE live_below > 0;
+CREATE INDEX partitions_by_recent_below ON partitions (schema, class, recent_below) WHERE recent_below > 0;
+
+DROP TRIGGER partition_reclassed;
+ALTER TABLE classes DROP COLUMN ranked;
+ALTER TABLE classes ADD COLUMN disk INTEGER NOT NULL DEFAULT 0;
+
+-- The new counters are filled in the background. Until then a schema is read and written, but not swept.
+ALTER TABLE schemas ADD COLUMN is_counted INTEGER NOT NULL DEFAULT 1;
+UPDATE schemas SET is_counted = 0 WHERE NOT is_indexed OR id IN (SELECT schema FROM classes WHERE rows);
+
+-- Truncates, drops and deletes that are under way, and the rows written since each began, which it must leave.
+ALTER TABLE schemas ADD COLUMN erasing INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE erasings (id INTEGER PRIMARY KEY AUTOINCREMENT, schema INTEGER NOT NULL, state TEXT NOT NULL);
+CREATE TABLE spared (
+    erasing INTEGER, hash TEXT, at INTEGER, rest BLOB, PRIMARY KEY (erasing, hash, at, rest)
+) WITHOUT ROWID;
+
 -- A chunk file counts as the space that it takes, which is whole blocks of 4,096 bytes.
 DROP TRIGGER chunk_file_added;
 DROP TRIGGER chunk_file_removed;

@@ -1,6 +1,8 @@
 """Checking a store against itself. Every check scans."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 
 import apsw
 
@@ -9,7 +11,8 @@ from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry import reindex
-from node.store.rows import keys
+from node.store.rows import blocks, keys
+from node.store.rows.blocks import DamagedBlock
 from node.store.rows.orderings import PINNED_ROW, UNDATED_KEY
 from node.store.rows.reads import ALL_ROWS
 
@@ -26,10 +29,12 @@ def problems(session: Session) -> list[str]:
     if found := file_problems(session):
         return found
     if strays := session.one(
-        """SELECT count(*) FROM rows
+        """SELECT count(*) FROM (SELECT part FROM rows UNION ALL SELECT part FROM blocks)
         WHERE part NOT IN (SELECT p.id FROM partitions p JOIN schemas s ON s.id = p.schema)"""
     ):
         found.append(f"{strays} rows belong to no schema")
+    if strays := session.one("SELECT count(*) FROM (SELECT id FROM block_bodies EXCEPT SELECT id FROM blocks)"):
+        found.append(f"{strays} blocks belong to no partition")
     if unmatched := session.one(
         """SELECT count(*) FROM (SELECT name FROM (
             SELECT chunk AS name FROM rows WHERE chunk IS NOT NULL
@@ -56,7 +61,8 @@ def _schema_problems(session: Session, schema: Schema) -> Iterator[str]:
         yield f"{unreadable} rows have an unreadable body"
         return
     yield from _pin_problems(session, schema)
-    if schema.is_indexed:  # otherwise the next sweep derives all of this again
+    yield from _block_problems(session, schema)
+    if schema.is_counted:  # otherwise all of this is being worked out again
         yield from _index_problems(session, schema)
 
 
@@ -70,6 +76,27 @@ def _pin_problems(session: Session, schema: Schema) -> Iterator[str]:
         yield f"{len(unmatched)} pins do not match their rows"
 
 
+def _block_problems(session: Session, schema: Schema) -> Iterator[str]:
+    previous = (0, keys.FIRST)
+    for _, block in blocks.everything(session, "p.schema = ? ORDER BY p.hash, b.last_at, b.last_rest", (schema.id,)):
+        try:
+            columns = block.open(session)
+        except DamagedBlock as error:
+            yield error.message
+            continue
+        ends = (columns.count, columns.position(0), columns.position(-1), len(block.body or b""))
+        is_in_order = block.part != previous[0] or previous[1] < block.first
+        if ends != (block.rows, block.first, block.last, block.stored) or not is_in_order:
+            yield f"the block that ends at key {keys.key_text(*block.last)} does not match its entry"
+        previous = (block.part, block.last)
+    plain = session.db.execute(
+        f"SELECT p.id, r.at, r.rest FROM {ALL_ROWS} WHERE p.schema = ? AND p.packed", (schema.id,)
+    )
+    with suppress(DamagedBlock):
+        if twice := sum(blocks.find(session, part, (at, rest)) is not None for part, at, rest in plain):
+            yield f"{twice} rows are both plain and packed"
+
+
 def _index_problems(session: Session, schema: Schema) -> Iterator[str]:
     spec, params = schema.spec, (schema.id,)
     if wrong := session.one(
@@ -79,19 +106,13 @@ def _index_problems(session: Session, schema: Schema) -> Iterator[str]:
         params,
     ):
         yield f"{wrong} rows have a wrong age stamp, deadline or flag"
-    cls = spec.derived.cls
-    for (hash,) in session.all(
-        f"""SELECT p.hash FROM partitions p WHERE p.schema = ? AND (p.rows = 0
-            OR (p.class, p.keep_last) IS NOT ({cls}, {reindex.cap_sql(spec, cls)})
-            OR ({", ".join(reindex.SUMMED)}) IS NOT
-                (SELECT {reindex.sums_sql(spec)} FROM rows r WHERE r.part = p.id)) LIMIT 10""",
+    for hash in islice(reindex.miscounted(session, schema), 10):
+        yield f"the counters of partition {quoted(hash)} do not match its rows"
+    if session.one(
+        """SELECT count(*) FROM (SELECT class FROM (
+            SELECT class, rows, bytes, disk, undated FROM partitions WHERE schema = ?1
+            UNION ALL SELECT class, -rows, -bytes, -disk, -undated FROM classes WHERE schema = ?1
+        ) GROUP BY class HAVING sum(rows) OR sum(bytes) OR sum(disk) OR sum(undated))""",
         params,
     ):
-        yield f"the counters of partition {quoted(hash)} do not match its rows"
-    stored = session.all(
-        """SELECT class, rows, ranked, bytes, undated FROM classes
-        WHERE schema = ? AND (rows OR ranked OR bytes OR undated)""",
-        params,
-    )
-    if sorted(stored) != sorted(session.all(f"SELECT {reindex.CLASS_SUMS}", params)):
         yield "its totals do not match its partitions"

@@ -12,7 +12,6 @@ from node.store.engine.session import Event, disk_full
 from node.store.engine.shrinking import Shrinker
 from node.store.engine.space import MARGIN_BYTES
 from node.store.engine.writer import WriteEngine
-from node.store.expiry import reindex
 from node.store.transactions import Reading, Writing
 from node.system import disk
 from node.values.units import format_size
@@ -76,12 +75,6 @@ class Store(StoreReader):
         self._writer.make_room()
         with self._writer.transaction(durable=durable, despite_stop=despite_stop) as session:
             yield Writing(session)
-
-    def reindex(self, schema_id: int, now_us: int, report: Callable[[int], None]) -> None:
-        with self._writer.transaction() as session:
-            for done in reindex.steps(session, schema_id, now_us):
-                report(done)
-                self._writer.commit_and_go_on(session)
 
     @property
     def full(self) -> bool:

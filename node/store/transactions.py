@@ -6,20 +6,18 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from node.store import integrity
 from node.store.catalog import archives, audit, chunk_index, pins, saved_counters, schemas
 from node.store.engine.session import Session
-from node.store.expiry import preview, selection, summary
-from node.store.rows import erase, reads, shapes, writes
+from node.store.expiry import preview, reindex, selection, summary
+from node.store.rows import erase, erasings, packing, reads, shapes, writes
+from node.store.rows import groups as row_groups
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _method(
-    function: Callable[Concatenate[Session, P], T], *, flush: bool = True
-) -> Callable[Concatenate["Reading", P], T]:
+def _method(function: Callable[Concatenate[Session, P], T]) -> Callable[Concatenate["Reading", P], T]:
     def method(transaction: "Reading", /, *args: Any, **kwargs: Any) -> T:
         # Rows and counters are buffered, and a call must see all that its transaction has written.
-        if flush:
-            transaction._session.flush()
+        transaction._session.flush()
         return function(transaction._session, *args, **kwargs)
 
     return method
@@ -38,6 +36,7 @@ class Reading:
     reload = _method(schemas.reload)
     schemas_with_retention = _method(schemas.with_retention)
     expiring_schemas = _method(schemas.expiring)
+    schemas_with_unfinished_work = _method(schemas.with_unfinished_work)
     all_schemas = _method(schemas.everything)
     declared_as = _method(schemas.declared_as)
     label_taken = _method(schemas.label_taken)
@@ -46,12 +45,16 @@ class Reading:
     # Rows
     find = _method(reads.find)
     scan = _method(reads.scan)
-    groups = _method(reads.groups)
+    groups = _method(row_groups.groups)
+    groups_of = _method(row_groups.groups_of)
     partitions = _method(reads.partitions)
     count = _method(reads.count)
     fields = _method(reads.fields)
     stored_rows = _method(summary.stored_rows)
     rows_by_schema = _method(summary.rows_by_schema)
+    bytes_by_schema = _method(summary.bytes_by_schema)
+    rows_to_pack = _method(packing.waiting)
+    erasings_under_way = _method(erasings.under_way)
     users_rows = _method(summary.users_rows)
     has_partition = _method(summary.has_partition)
 
@@ -63,7 +66,8 @@ class Reading:
     rows_ahead = _method(summary.rows_ahead)
     impact = _method(preview.impact)
     overdue = _method(preview.overdue)
-    is_over_cap = _method(preview.is_over_cap)
+    is_over_cap = _method(selection.is_over_cap)
+    rehearse = _method(selection.rehearse)
     undated_keys = _method(preview.undated_keys)
 
     # Pins
@@ -109,9 +113,15 @@ class Writing(Reading):
 
     # Rows
     rows = _method(writes.RowWriter)
-    due_batches = _method(selection.due_batches)
-    erase = _method(erase.erase, flush=False)
+    next_due = _method(selection.next_due)
     oldest_rows = _method(selection.oldest)
+    erase = _method(erase.erase)
+    start_erasing = _method(erasings.start)
+    erase_step = _method(erasings.step)
+    cancel_erasings = _method(erasings.cancel_all)
+    begin_reindex = _method(reindex.begin)
+    reindex_step = _method(reindex.step)
+    pack_step = _method(packing.step)
 
     # Pins
     add_pin = _method(pins.add)
@@ -131,7 +141,7 @@ class Writing(Reading):
     # Archives
     widen_archive = _method(archives.widen)
     add_receipts = _method(archives.add_receipts)
-    shorten_receipts = _method(archives.shorten_receipts, flush=False)
+    shorten_receipts = _method(archives.shorten_receipts)
 
     # The store as a whole
     save_setting = _method(Session.save_setting)

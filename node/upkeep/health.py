@@ -115,8 +115,8 @@ def _write(tx: Writing, samples: dict[str, Fields], now_us: int) -> None:
     schema = tx.schema(HEALTH_SCHEMA)
     # The cap is kept here, not by the sweep, so that it holds when the sweep is off.
     surplus = tx.stored_rows(schema) + len(samples) - limits.HEALTH_ROWS
-    while surplus > 0 and (batch := tx.oldest_rows(schema, min(surplus, limits.ERASE_BATCH_KEYS), now_us, alive=None)):
-        surplus -= tx.erase(schema, batch, SWEEP, "health-cap", now_us)
+    while surplus > 0 and (due := tx.oldest_rows(schema, surplus, "health-cap")).rows:
+        surplus -= tx.erase(schema, due, SWEEP, now_us)
     writer = tx.rows(schema, now_us)
     for subject, sample in samples.items():
         address = (subject, (now_us - now_us % SECOND_US, b""))

@@ -1,6 +1,7 @@
 """The periodic self-check: sweep what is due, then keep the home tidy."""
 
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 
 from node.backup.schedule import Scheduler
@@ -39,7 +40,9 @@ class SelfCheck:
         # Shrinking moves pages, which is wasted work while a pass may still free them.
         if store.full or not node.sweeper.in_flight:
             steps["shrinking the store"] = store.shrink_step
-        unfinished = [self._repeat(name, step, seconds_each) for name, step in steps.items()]
+        jobs = {"resuming unfinished work": node.long_jobs.resume, "packing rows": node.long_jobs.pack}
+        unfinished = [self._attempt(name, partial(job, seconds_each)) for name, job in jobs.items()]
+        unfinished += [self._repeat(name, step, seconds_each) for name, step in steps.items()]
         if (elapsed_us := node.guard.clock.elapsed_us()) >= self._next_minute_us:
             self._next_minute_us = elapsed_us + MINUTE_US
             self._attempt("sampling health", self._recorder.sample)

@@ -173,8 +173,8 @@ class Table:
         return len("".join(filter(None, key)).encode()) + len(compact_json(values))
 
     def capped(self, now, stamp):
-        """The rows that a cap counts: dated, not over a year ahead, unpinned and unexpired."""
-        dated = [key for key in self.rows if 0 < (stamp(key) or 0) <= now + YEAR]
+        """The rows that a cap counts: dated, not over ten minutes ahead, unpinned and unexpired."""
+        dated = [key for key in self.rows if 0 < (stamp(key) or 0) <= now + 10 * MINUTE]
         return {key for key in dated if not self.pinned(key) and not self.is_expired(key, now)}
 
     def over_cap(self, now, *, in_turn=True):
@@ -197,7 +197,9 @@ class Table:
         if policy.keep_last:
             cap("keep-last", self.stamp, self.partition, lambda _: 1, lambda _: policy.keep_last)
         if policy.max_bytes:
-            cap("max-bytes", self.stamp, lambda _: None, self.size, lambda _: policy.max_bytes)
+            cap("max-bytes", self.stamp, lambda key: key, self.size, lambda _: policy.max_bytes)
+            oversize = {key for key in taken if self.size(key) > policy.max_bytes}
+            cap("max-bytes", self.stamp, lambda key: key in oversize, self.size, lambda _: policy.max_bytes)
         return taken
 
     def erasable(self, now, *, in_turn=True, caps=True):
@@ -233,6 +235,9 @@ class Table:
             raise Refused("clock_in_doubt")
         self.require_date(row.expires, row.last)
         self._require_unpinned(key)
+        cap = None if self.pins & {WHOLE_SCHEMA, (self.partition(key), None)} else self.policy_for(key).max_bytes
+        if cap and replace(self, rows={key: row}).size(key) > cap:
+            raise Refused("too_large")
         self.rows[key] = row
         partition = self.partition(key)
         self.partitions[partition] = int(number) if kind == "last" else self.partitions.get(partition)

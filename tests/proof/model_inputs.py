@@ -11,9 +11,9 @@ def one_of(*values):
 
 
 HASHES = ("a", "b", "c'é")
-# From the present. The last three lie about the point where caps stop counting a row.
+# From the present. The last four lie about the point where caps stop counting a row.
 OFFSETS = (0, *(-n * SECOND for n in (1, 5, 9, 10, 11, 59, 60, 61)), -HOUR, -2 * DAY, 5 * SECOND, 30 * SECOND)
-OFFSETS += (100 * DAY, YEAR, YEAR + 5 * SECOND, 3 * YEAR)
+OFFSETS += (10 * MINUTE, 10 * MINUTE + 5 * SECOND, HOUR, 3 * YEAR)
 
 layouts = st.lists(one_of(*LAYOUTS, "HashRange", "HashSeries"), min_size=1, max_size=2)
 picks = st.integers(0, 59)
@@ -83,7 +83,7 @@ writes = st.builds(Write, one_of("put", "update", "put", "create", "delete", *JO
 SETTINGS = {
     "ttl_seconds": lifetimes,
     "keep_last": one_of(2, 1, 3, 70),
-    "max_bytes": one_of(150, 1, 60, 300, 2000),
+    "max_bytes": one_of(150, 40, 60, 300, 2000),
     "expires_field": one_of("until", "seen"),
     "age_from": one_of("written", "field:seen", "key"),
     "grace_seconds": one_of(5, 60),

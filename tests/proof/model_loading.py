@@ -37,6 +37,7 @@ class Input:
         key = self._place(table, time, fields, overwrite) if table.range_field == "time" else time
         old, alive = table.rows.get(key), key in table.rows and not table.is_expired(key, now)
         trial = table.copy(pins=table.pins if old is None else frozenset(), clocks=None)
+        trial.policy = replace(table.policy, max_bytes=None)
         trial.write(key, fields, written, now, ttl)
         new, hidden = trial.rows[key], replace(trial, pins=table.pins).is_expired(key, now)
         same = bool(old) and (content(old.fields), old.expires, old.last) == (content(fields), new.expires, new.last)

@@ -19,8 +19,11 @@ from model_clocks import Clocks
 from model_loading import Input, import_order
 
 from node.errors import NodeError
+from node.retention.long_jobs import LongJobs
 from node.retention.throttle import Throttle
 from node.store.engine import snapshots
+from node.store.expiry import caps, reindex
+from node.store.rows import blocks, erase, packing
 from node.values import limits
 from node.wire import disk, retention, routes, rows, schemas
 from node.wire.base import Key
@@ -68,6 +71,8 @@ class NodeAgainstModel(RuleBasedStateMachine):
         self.short_slices = False
         self.cleanup.enter_context(patch.object(Throttle, "should_stop", lambda _: self.short_slices))
         self.cleanup.enter_context(patch.object(Throttle, "rest_secs", lambda _: 0))
+        self.cleanup.enter_context(patch.object(packing, "waiting", self.partitions_to_pack))
+        self.packs_at_once = False
         self.clock = FakeClock()
         self.node = LocalNode(self.folder / "home", self.clock)
         self.cleanup.callback(lambda: self.node.stop())
@@ -89,8 +94,17 @@ class NodeAgainstModel(RuleBasedStateMachine):
         change=draw.first_policies,
         first=st.lists(st.tuples(draw.drafts, draw.own_lifetimes), min_size=6, max_size=10),
         run=draw.one_of(12, 0, 12, 20, 100),
+        block_rows=draw.one_of(3, 64, 2, 5),
+        packs_at_once=draw.one_of(True, True, False),
     )
-    def create_schemas(self, layouts, change, first, run):
+    def create_schemas(self, layouts, change, first, run, block_rows, packs_at_once):
+        # With small blocks and small steps, a few rows are enough to meet every boundary.
+        self.packs_at_once = packs_at_once
+        if block_rows < 64:
+            self.cleanup.enter_context(patch.multiple(blocks, MOST_ROWS=block_rows, WORTH_PACKING_ROWS=2))
+            self.cleanup.enter_context(patch.multiple(erase, _ENOUGH_WORK=8, _MOST_WORK=40))
+            self.cleanup.enter_context(patch.multiple(reindex, _ROWS_TO_INDEX=3, _ROWS_TO_COUNT=3))
+            self.cleanup.enter_context(patch.object(caps, "_ROWS_A_STEP", 2))
         for number, layout in enumerate(layouts):
             table = Table(f"{layout}{number}", *LAYOUTS[layout], clocks=self.time)
             self.tables[table.name] = table
@@ -145,6 +159,8 @@ class NodeAgainstModel(RuleBasedStateMachine):
     @invariant()
     def the_node_matches_the_model(self):
         self.reached["steps"] += 1
+        if self.packs_at_once:
+            self.pack()
         for table in self.tables.values():
             expected = {}
             for key, row in sorted(table.rows.items()):
@@ -170,6 +186,9 @@ class NodeAgainstModel(RuleBasedStateMachine):
         explained = self.node.call(routes.EXPLAIN, retention.Explain(table.name, Key(*key)))
         same("explain", explained.state, "pinned" if table.pinned(key) else state)
         neighbours = [other for other in table.rows if other[0] == key[0] and other not in expired]
+        backwards = self.node.query(table.name, key[0], descending=True) if table.range_field else None
+        if backwards is not None:
+            same("a partition, backwards", list(backwards), [table.rows[k].fields for k in sorted(neighbours)[::-1]])
         same("a partition's count", self.node.count(table.name, key[0]), len(neighbours))
 
     # Writes
@@ -411,6 +430,35 @@ class NodeAgainstModel(RuleBasedStateMachine):
         target.paused = not target.paused
         name = None if target is self else target.name
         self.node.call(routes.PAUSE, retention.Pause(target.paused, name, confirm_expire_existing=True))
+
+    # Packing
+
+    @staticmethod
+    def partitions_to_pack(session, most=1):
+        """Even a single row is worth packing here."""
+        ready = "schema IN (SELECT id FROM schemas WHERE is_counted AND NOT erasing)"
+        return session.all(f"SELECT schema, hash FROM partitions WHERE packable AND {ready} LIMIT ?", (most,))
+
+    @rule()
+    def pack(self):
+        with self.node.runtime.store.writing() as tx:
+            while tx.pack_step(self.time.now):
+                self.reached["packing"] += 1
+
+    @rule(
+        table=draw.picks, age_from=draw.one_of("written", "field:seen", "key"), writes=st.lists(draw.writes, max_size=3)
+    )
+    def write_during_a_reindex(self, table, age_from, writes):
+        """The change is stored, and then its index is made a step at a time, with a look and a write after each."""
+        with patch.object(LongJobs, "reindex"):
+            self.set_policy(table, {"age_from": age_from, "keep_last": 3}, confirm=True)
+        name, jobs = self.table(table).name, self.node.runtime.long_jobs
+        for write in writes:
+            with self.node.runtime.store.writing() as tx:
+                self.reached["a write during a re-index"] += jobs.step(tx, tx.schema(name), self.time.now)
+            self.the_node_matches_the_model()
+            self.write_one(table, write)
+        jobs.resume(float("inf"))
 
     # Sweeping
 

@@ -17,7 +17,16 @@ MUST_REACH = {
     *(f"refused: {code}" for code in ("pinned", "confirmation_required", "clock_in_doubt")),
     *("a batch of 64", "a pass cut short", "a boundary", "held back by a pause", "rows visible again"),
     *("clock ahead", "clock behind", "clock accepted", "held back by an undo window", "reboots", "a reboot in 1970"),
-    *("restarts", "restores", "compactions", "rows that share a time", "erased: replace"),
+    *(
+        "restarts",
+        "restores",
+        "compactions",
+        "rows that share a time",
+        "erased: replace",
+        "packing",
+        "a write during a re-index",
+        "refused: too_large",
+    ),
 }
 
 

@@ -3,13 +3,14 @@
 import pytest
 from hypothesis import Phase
 from model_machine import explore
-from msgspec import structs
 
 from node.retention import cadence, clock_guard
 from node.store.catalog import audit
-from node.store.expiry import selection
+from node.store.expiry import caps, selection
 from node.store.expiry.rules import Pins, Rules
-from node.store.rows import counters
+from node.store.rows import columns, packing
+from node.store.rows.blocks import Packed
+from node.store.rows.partitions import Partition
 from node.upkeep.self_check import SelfCheck
 
 
@@ -26,7 +27,10 @@ def assert_caught(folder, symptom):
 
 
 def test_a_cutoff_one_microsecond_late_is_caught(monkeypatch, tmp_path):
-    plant(monkeypatch, Rules, "erasable_bounds", lambda real, rules, now_us: real(rules, now_us + 1))
+    def faulty(real, walk, now_us, due):
+        return real(walk, now_us + (type(walk) is selection.Walk), due)
+
+    plant(monkeypatch, selection.Walk, "next_due", faulty)
     assert_caught(tmp_path, "erased too soon")
 
 
@@ -39,17 +43,48 @@ def test_an_ignored_partition_pin_is_caught(monkeypatch, tmp_path):
 
 
 def test_an_ignored_grace_is_caught(monkeypatch, tmp_path):
-    monkeypatch.setattr(Rules, "erasable_bounds", Rules.bounds)
+    monkeypatch.setattr(Rules, "grace_us", lambda rules, cls: 0)
     assert_caught(tmp_path, "erased too soon")
+
+
+def test_a_cap_that_counts_expired_rows_is_caught(monkeypatch, tmp_path):
+    monkeypatch.setattr(caps, "_EDGES", [edge for edge in caps._EDGES if edge.column != "deadline_from"])
+    assert_caught(tmp_path, "erased too soon|the dry run|explain|rows overdue")
 
 
 def test_a_cap_that_keeps_one_row_too_few_is_caught(monkeypatch, tmp_path):
-    def faulty(real, *arguments):
-        for claim in real(*arguments):
-            yield structs.replace(claim, most=claim.most + (claim.most > 0))
+    def faulty(real, walk, ordering, partition, due):
+        cap, partition.keep_last = partition.keep_last, partition.keep_last and partition.keep_last - 1
+        try:
+            return real(walk, ordering, partition, due)
+        finally:
+            partition.keep_last = cap
 
-    plant(monkeypatch, selection, "excesses", faulty)
-    assert_caught(tmp_path, "erased too soon")
+    plant(monkeypatch, selection.Walk, "_fill_excess", faulty)
+    assert_caught(tmp_path, "erased too soon|the dry run|explain|rows overdue")
+
+
+def test_packing_that_loses_write_times_is_caught(monkeypatch, tmp_path):
+    plant(monkeypatch, columns, "_differences", lambda real, numbers: real(sorted(numbers)))
+    assert_caught(tmp_path, "stored rows")
+
+
+def test_a_trim_that_takes_one_row_more_is_caught(monkeypatch, tmp_path):
+    def faulty(real, partition, piece):
+        real(partition, Packed(piece.block, range(min(piece.indexes[-1] + 2, piece.block.rows))))
+
+    plant(monkeypatch, Partition, "cut", faulty)
+    assert_caught(tmp_path, "erased too soon|stored rows|the audit|errors of the sweep")
+
+
+def test_unpacking_that_leaves_the_row_in_its_block_is_caught(monkeypatch, tmp_path):
+    def faulty(real, session, partition, piece):
+        real(session, partition, piece)
+        if len(piece) < piece.block.rows:
+            partition.cuts = None
+
+    plant(monkeypatch, packing, "unpack", faulty)
+    assert_caught(tmp_path, "problems|visible rows|stored rows")
 
 
 def test_a_missing_audit_row_is_caught(monkeypatch, tmp_path):
@@ -62,11 +97,11 @@ def test_a_missing_audit_row_is_caught(monkeypatch, tmp_path):
 
 
 def test_a_stale_partition_head_is_caught(monkeypatch, tmp_path):
-    def faulty(real, changes, entry):
-        real(changes, entry)
-        changes.lost_rows = False
+    def faulty(real, partition, row, sign):
+        real(partition, row, sign)
+        partition.lost_oldest = False
 
-    plant(monkeypatch, counters.CounterChanges, "remove", faulty)
+    plant(monkeypatch, Partition, "count", faulty)
     assert_caught(tmp_path, "problems")
 
 

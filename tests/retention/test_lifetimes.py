@@ -2,6 +2,7 @@ import pytest
 from harness import DAY, HOUR, START_SECS, YEAR, ledger, problems
 
 from node.errors import Invalid
+from node.store import keys
 from node.store.expiry import reindex
 
 
@@ -83,11 +84,14 @@ def test_an_index_cut_short_hides_the_right_rows_and_is_finished_by_the_sweep(no
     node.series(ages=range(5000), seen=START_SECS)
     node.series(ages=range(5000), hashes="b", seen=START_SECS - DAY)
 
-    def fail(*arguments):
-        raise KeyboardInterrupt
+    def fail_half_way(session, partition, *span):
+        if partition.hash == "b" and span[0] != keys.FIRST:
+            raise KeyboardInterrupt
+        return redo(session, partition, *span)
 
+    redo = reindex._redo
     with monkeypatch.context() as patch:
-        patch.setattr(reindex, "_sum_partitions", fail)
+        patch.setattr(reindex, "_redo", fail_half_way)
         with pytest.raises(KeyboardInterrupt):
             node.set_retention("Series", "1h", age_from="field:seen", confirm=True)
     node.restart()

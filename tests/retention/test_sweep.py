@@ -4,16 +4,10 @@ import threading
 import pytest
 from harness import DAY, HOUR, START_SECS, changes, json_lines, ledger, problems, run_sql
 
-from node.retention.throttle import Throttle
 from node.store.expiry import preview
 from node.store.rows import erase as erasing
 from node.values import limits
 from node.values.times import format_time
-
-
-@pytest.fixture
-def one_batch_a_turn(monkeypatch):
-    monkeypatch.setattr(Throttle, "should_stop", lambda self: True)
 
 
 def keyed(node, count, name="Lease"):
@@ -193,7 +187,7 @@ def test_a_damaged_policy_keeps_its_rows_and_fails_alone(node, clock, damage):
 def test_a_batch_that_matches_other_rows_than_it_chose_is_rolled_back(node, monkeypatch):
     node.series(ages=[1, 2, 100])
     node.set_retention("Series", "1m")
-    monkeypatch.setattr(erasing, "ERASE_RUN", "DELETE FROM rows WHERE part = ?1 AND ?2 AND ?3 AND ?4 IS NOT NULL")
+    monkeypatch.setattr(erasing, "ERASE_KEY", "DELETE FROM rows WHERE part = ?1 AND ?2 AND ?3 IS NOT NULL")
     assert "chose 1 rows but matched 3" in node.sweep().schemas["Series"].error
     assert (node.stored(), ledger(node)) == (3, [])
 

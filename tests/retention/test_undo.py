@@ -80,8 +80,7 @@ def test_the_window_is_a_tenth_of_a_short_lifetime(node, settings, window):
     assert (stored_after(node, window - 1), stored_after(node, 1)) == (3, 2)
 
 
-def test_a_slip_stops_a_pass_that_is_under_way(node, monkeypatch):
-    monkeypatch.setattr("node.retention.throttle.Throttle.should_stop", lambda _: True)
+def test_a_slip_stops_a_pass_that_is_under_way(node, one_batch_a_turn):
     node.series(ages=[*range(10), *range(DAY, DAY + 5), *range(YEAR, YEAR + 200)])
     node.set_retention("Series", "30d", confirm=True)
     assert node.one_round()

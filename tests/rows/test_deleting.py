@@ -105,20 +105,18 @@ def test_a_pin_on_other_rows_is_no_obstacle(two):
     assert two.delete_rows("Series", "a", confirm=True).rows_erased == 2
 
 
-def test_a_row_written_during_a_delete_stays(node, clock, monkeypatch):
+def test_a_row_written_during_a_delete_stays(node, one_batch_a_turn, monkeypatch):
     node.series(ages=range(1, 3001))
     written = []
 
-    def write_between_slices(*arguments, **options):
+    def write_between_slices(throttle):
         if not written and 0 < node.stored() < 3000:
             written.append(True)
             node.put("Series", {"host": "a", "time": START_SECS - 1, "renewed": True}, replace=True)
             node.put("Series", {"host": "a", "time": START_SECS - 1.5})
-        return write(*arguments, **options)
 
-    write = node.runtime.store.write
-    monkeypatch.setattr(node.runtime.store, "write", write_between_slices)
-    assert node.delete_rows("Series", "a", confirm=True).rows_erased == 2999
+    monkeypatch.setattr("node.retention.throttle.Throttle.rest_secs", write_between_slices)
+    assert node.delete_rows("Series", "a", confirm=True).rows_erased == 3000
     assert node.ages() == [1.5, 1]
     assert max(entry.keys for entry in ledger(node)) <= 64
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry.rules import Pins
-from node.store.rows import counters, reads
+from node.store.rows import blocks, packing, partitions, reads
 from node.store.rows.orderings import PINNED_ROW
 from node.store.rows.reads import Span
 from node.wire.base import Key
@@ -77,14 +77,14 @@ def remove(session: Session, schema: Schema, target: PinTarget, now_us: int) -> 
 
 def _flag_row(session: Session, schema: Schema, target: PinTarget, exempt: str, now_us: int) -> None:
     address = (target.hash, schema.position(target.key))
-    if target.scope == "row" and (old := reads.find(session, schema, address, now_us)):
-        session.run(
-            f"UPDATE rows SET exempt = {exempt} WHERE part = ? AND at = ? AND rest = ?",
-            (old.part, *address[1]),
-        )
-        new = reads.find(session, schema, address, now_us) or old
-        changes = counters.of(session, schema, old.part, old.cls)
-        changes.remove(old)
-        changes.add(new.stamp, new.deadline, new.recency is not None, new.undated, new.size)
-        changes.notice_ahead(now_us)
+    if target.scope == "row" and (partition := partitions.get(session, schema, target.hash)):
+        partitions.changing(session, schema, partition, now_us)
+        if piece := blocks.find(session, partition.id, address[1]):
+            packing.unpack(session, partition, piece)
+        if old := reads.find(session, schema, address, now_us):
+            session.run(
+                f"UPDATE rows SET exempt = {exempt} WHERE part = ? AND at = ? AND rest = ?", (partition.id, *address[1])
+            )
+            partition.count(old, -1)
+            partition.count(reads.find(session, schema, address, now_us) or old, 1)
     session.refresh()

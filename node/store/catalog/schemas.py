@@ -12,8 +12,8 @@ from node.store.expiry.rules import Pins, Rules, natural_age
 from node.store.expiry.spec import Columns, ExpirySpec
 from node.store.rows import keys
 from node.values import limits
+from node.values.policy import Settings, from_stored
 from node.wire.base import Key
-from node.wire.policy import Settings
 
 
 class KeyRecord(msgspec.Struct):
@@ -48,14 +48,15 @@ class SchemaRecord(msgspec.Struct):
 
 _decode_info = msgspec.json.Decoder(SchemaRecord).decode
 _decode_spec = msgspec.json.Decoder(ExpirySpec).decode
-_decode_settings = msgspec.json.Decoder(Settings).decode
 
 
 class Schema:
     """A schema as one transaction sees it. Never changed: the catalog hands out a new one instead."""
 
     def __init__(self, id: int, record: Any, pins: Pins) -> None:
-        info, spec, is_indexed, own_lifetimes, has_chunks, paused, proposal, policy, set_at = record
+        info, spec, is_indexed, is_counted, erasing, own_lifetimes, has_chunks, paused, proposal, policy, set_at = (
+            record
+        )
         self.id = id
         self.info = _decode_info(info)
         self.label = self.info.label
@@ -65,16 +66,18 @@ class Schema:
         self.position = keys.series_position if self.is_series else keys.plain_position
         self.spec = _decode_spec(spec)
         self.is_indexed = bool(is_indexed)
+        self.is_counted = bool(is_counted)
+        self.erasing = bool(erasing)
         self.own_lifetimes = bool(own_lifetimes)
         self.has_chunks = bool(has_chunks)
         self.paused = bool(paused)
-        self.proposal = _decode_settings(proposal) if proposal else None
+        self.proposal = from_stored(proposal) if proposal else None
         self.pins = pins
         self.policy_set_us: int | None = set_at
         self.policy: Settings | None = None
         self.policy_error: str | None = None
         try:
-            self.policy = None if policy is None else _decode_settings(policy)
+            self.policy = None if policy is None else from_stored(policy)
         except msgspec.DecodeError as error:
             self.policy_error = f"its stored policy is unreadable ({error})"
 
@@ -85,11 +88,11 @@ class Schema:
 
     @cached_property
     def ready(self) -> bool:
-        """Whether the stored marks are those that the rules need. Until they are, nothing may be swept."""
-        return self.is_indexed and self.spec == self.rules.spec
+        """Whether the stored expiry columns and counters suit the rules. Until they do, nothing may be swept."""
+        return self.is_counted and self.spec == self.rules.spec
 
     def columns_for(self, spec: ExpirySpec) -> Columns:
-        """Stored marks where they are right for `spec`, since those are quicker to read."""
+        """The stored columns where they are right for `spec`, since those are quicker to read."""
         if not self.is_indexed:
             return spec.derived
         columns = spec.stored if spec.indexes_rows_as(self.spec) else spec.derived
@@ -114,7 +117,7 @@ class Schema:
 def get(session: Session, schema_id: int) -> Schema | None:
     if (schema := session.cache.get(("schema", schema_id))) is None:
         record = session.one(
-            """SELECT info, expiry_spec, is_indexed, own_lifetimes, has_chunks, paused,
+            """SELECT info, expiry_spec, is_indexed, is_counted, erasing, own_lifetimes, has_chunks, paused,
                 iif(proposal_open, proposal, NULL), CAST(settings AS BLOB), set_at
             FROM schemas LEFT JOIN policies ON schema = id WHERE id = ?""",
             (schema_id,),
@@ -154,7 +157,14 @@ def everything(session: Session) -> list[Schema]:
 
 def expiring(session: Session) -> list[Schema]:
     """The schemas that the sweep looks at."""
-    return _select(session, "own_lifetimes OR NOT is_indexed OR id IN (SELECT schema FROM policies)")
+    return _select(session, "own_lifetimes OR id IN (SELECT schema FROM policies)")
+
+
+def with_unfinished_work(session: Session) -> list[Schema]:
+    """The schemas that are being re-indexed, or erased by request."""
+    if (found := session.cache.get(("unfinished",))) is None:
+        found = session.cache["unfinished",] = [s for s in everything(session) if s.erasing or not s.ready]
+    return found
 
 
 def with_retention(session: Session) -> list[Schema]:
@@ -242,14 +252,15 @@ def update(session: Session, /, schema: Schema, **columns: object) -> Schema:
 
 def propose(session: Session, schema: Schema, proposal: Settings) -> None:
     """Declaring the same proposal again does not reopen one that was accepted."""
-    if session.one("SELECT proposal FROM schemas WHERE id = ?", (schema.id,)) != to_json(proposal):
-        update(session, schema, proposal=proposal, proposal_open=True)
+    known = session.one("SELECT proposal FROM schemas WHERE id = ?", (schema.id,))
+    if known is None or from_stored(known) != proposal:
+        update(session, schema, proposal=proposal.stored(), proposal_open=True)
 
 
 def save_policy(session: Session, schema: Schema, policy: Settings | None, now_us: int) -> None:
     session.run("DELETE FROM policies WHERE schema = ?", (schema.id,))
     if policy is not None:
-        session.run("INSERT INTO policies VALUES (?, ?, ?)", (schema.id, to_json(policy), now_us))
+        session.run("INSERT INTO policies VALUES (?, ?, ?)", (schema.id, to_json(policy.stored()), now_us))
     session.refresh()
 
 
@@ -259,5 +270,6 @@ def remove(session: Session, schema: Schema) -> None:
     session.events.append(Event(schema.id))
     for table in ("schema_names", "policies", "pins", "shapes", "classes", "totals", "sweep_counters"):
         session.run(f"DELETE FROM {table} WHERE schema = ?", (schema.id,))
+    session.save_setting(f"recount:{schema.id}", None)
     session.run("DELETE FROM schemas WHERE id = ?", (schema.id,))
     session.refresh()

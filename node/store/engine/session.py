@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+from weakref import WeakValueDictionary
 
 import apsw
 import msgspec
@@ -13,6 +14,7 @@ T = TypeVar("T")
 Params = Sequence[Any] | Mapping[str, Any]
 
 _BUSY_TIMEOUT_MS = 10_000
+_MOST_KEPT_PARTITIONS = 20_000
 
 
 def connect(path: Path | str, *, writable: bool, unchanging: bool = False) -> apsw.Connection:
@@ -61,6 +63,10 @@ def disk_full(path: Path) -> NodeError:
     )
 
 
+class WrongErasure(RuntimeError):
+    """The rows removed were not the rows chosen. Raising it rolls the transaction back."""
+
+
 class Event(NamedTuple):
     """What followers of a schema hear once a transaction commits: each key's hash with a line about it.
 
@@ -80,12 +86,23 @@ class Session:
         self.generation = -1
         # Whatever follows from the catalog: schemas, names, shapes and SQL. Each module has its own keys.
         self.cache: dict[Any, Any] = {}
-        self.counter_changes: dict[int, Any] = {}
+        self.begun = 0  # how many write transactions
+        # Only the writer changes a partition's counters, so it keeps them from one transaction to the next.
+        self.partitions: dict[tuple[int, str], Any] = {}
+        self.changed_partitions: list[Any] = []
+        self.watches: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self.unwritten: list[Callable[[], None]] = []
         self.events: list[Event] = []
 
+    def begin_writing(self) -> None:
+        self.db.execute("BEGIN IMMEDIATE")
+        self.begun += 1
+        self.refresh()
+        if len(self.partitions) > _MOST_KEPT_PARTITIONS:
+            self.partitions.clear()
+
     def flush(self) -> None:
-        """Write what is buffered. The latest buffer goes first, so that rows come before the counters of them."""
+        """Write what is buffered. The list is taken from its end, where rows are, before the counters of them."""
         while self.unwritten:
             self.unwritten.pop()()
 
@@ -100,7 +117,8 @@ class Session:
         """After a rollback."""
         self.generation = -1
         self.cache = {}
-        self.counter_changes.clear()
+        self.partitions.clear()
+        self.changed_partitions.clear()
         self.unwritten.clear()
 
     def one(self, sql: str, params: Params = ()) -> Any:

@@ -69,5 +69,6 @@ def opened(path: Path, *, writable: bool = False) -> Iterator[Session]:
             with db:
                 session.refresh()
                 yield session
+                session.flush()
         finally:
             db.close()

@@ -192,7 +192,7 @@ class WriteEngine(ReadEngine):
                 if durable != self._durable:
                     session.db.pragma("synchronous", "full" if durable else "normal")
                     self._durable = durable
-                self._begin(session)
+                session.begin_writing()
                 yield session
                 self._commit(session)
             except BaseException as error:
@@ -202,17 +202,6 @@ class WriteEngine(ReadEngine):
                 if isinstance(error, OSError):
                     self.require_in_place()
                 raise
-
-    def commit_and_go_on(self, session: Session) -> None:
-        """Inside a transaction: make the work so far permanent, and keep the lock."""
-        self._commit(session)
-        self.require_running()
-        self.wal.make_room()
-        self._begin(session)
-
-    def _begin(self, session: Session) -> None:
-        session.db.execute("BEGIN IMMEDIATE")
-        session.refresh()
 
     def _commit(self, session: Session) -> None:
         session.flush()

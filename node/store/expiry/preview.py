@@ -1,15 +1,17 @@
 """Previews: what a set of rules would make of the rows as they are. These scan, so they run off the writer."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
-from node.store.expiry import summary
+from node.store.expiry import selection, summary
 from node.store.expiry.rules import Rules, in_classes
 from node.store.expiry.spec import Columns
-from node.store.rows import keys, reads
+from node.store.rows import blocks, keys, reads
 from node.store.rows.orderings import UNDATED_KEY
-from node.store.rows.reads import ALL_ROWS, Address, Span
+from node.store.rows.reads import ALL_ROWS, Span
 
 
 class Scenario(Struct):
@@ -57,13 +59,40 @@ def overdue(session: Session, schema: Schema, now_us: int, *, past_grace: bool =
         expired = summary.expired_total(session, schema, now_us, past_grace=True)
     else:
         expired = reads.count(session, schema, _EVERYTHING, now_us)[1]
-    over_cap = _over_cap(session, schema, Scenario(schema.rules, now_us), _EVERYTHING)
+    if schema.ready:
+        over_cap = sum(due.rows for due in selection.rehearse(session, schema, now_us, expired=False))
+    else:
+        over_cap = _over_cap(session, schema, Scenario(schema.rules, now_us), _EVERYTHING)
     covered = None if schema.own_lifetimes or not schema.ready else schema.rules.classes_with_a_rule
     return Impact(summary.class_total(session, schema, "rows", covered), expired + over_cap, expired, over_cap)
 
 
-def is_over_cap(session: Session, schema: Schema, address: Address, now_us: int) -> bool:
-    return bool(_over_cap(session, schema, Scenario(schema.rules, now_us), _EVERYTHING, only=address))
+def _from_all_rows(select: str, where: str, scenarios: Sequence[Scenario] = ()) -> str:
+    """The query over plain and packed rows alike, where `weight` says how many rows each one stands for.
+
+    Given scenarios, a block whose rows they all treat alike stays closed, and is one row of its own weight.
+    """
+    opened = "true"
+    if scenarios and all(each.rules.spec.packs for each in scenarios):
+        cutoffs = {each.now_us - lifetime for each in scenarios for lifetime in each.rules.lifetimes_us.values()}
+        cutoffs |= {each.rules.ahead_from_us(each.now_us) for each in scenarios}
+        opened = " OR ".join(f"(b.first_at < {cutoff} AND b.last_at >= {cutoff})" for cutoff in cutoffs)
+    packed = "b.part, 0 AS exempt, 0 AS undated, NULL AS stamp, NULL AS deadline, NULL AS recency, NULL AS expires"
+    hash = "(SELECT hash FROM partitions WHERE id = b.part)"
+    sources = (
+        "SELECT *, 1 AS weight FROM rows NOT INDEXED",
+        f"""SELECT {packed}, b.first_at AS at, b.first_rest AS rest, b.rows AS weight, b.bytes AS size
+            FROM blocks b WHERE NOT ({opened})""",
+        f"""SELECT {packed}, j.value ->> 0 AS at, CAST(j.value ->> 1 AS BLOB) AS rest, 1 AS weight,
+                j.value ->> 2 AS size, j.value ->> 3 AS written, j.value ->> 4 AS shape, j.value ->> 5 AS body
+            FROM blocks b CROSS JOIN json_each(block_rows({hash}, {blocks.COLUMNS}, {blocks.BODY})) j
+            WHERE {opened}""",
+    )
+    return " UNION ALL ".join(
+        f"SELECT {select} FROM partitions p CROSS JOIN ({source}) r ON r.part = p.id WHERE {where}"
+        for number, source in enumerate(sources)
+        if number != 1 or opened != "true"
+    )
 
 
 class Comparison(Struct):
@@ -76,13 +105,14 @@ class Comparison(Struct):
 def compare(session: Session, schema: Schema, old: Scenario, new: Scenario, span: Span) -> Comparison:
     columns = new.columns(schema)
     covered = f"({in_classes(columns.cls, new.rules.classes_with_a_rule)} AND NOT ({columns.pinned}))"
-    # The LIMIT stops SQLite from copying each expression into every aggregate.
-    counts = session.one(
-        f"""SELECT total((covered OR new) AND NOT old), total(new), total(new AND NOT old), total(old AND NOT new)
-        FROM (SELECT {covered} AS covered, {old.expired_sql(schema)} AS old, {new.expired_sql(schema)} AS new
-            FROM {ALL_ROWS} WHERE {span.where()} LIMIT -1)""",
-        span.params(schema, new.now_us),
+    rows = _from_all_rows(
+        f"{covered} AS covered, {old.expired_sql(schema)} AS old, {new.expired_sql(schema)} AS new, r.weight",
+        span.where(),
+        (old, new) if span == Span(span.hash) and schema.spec.packs else (),
     )
+    totals = (f"total(weight * ({each}))" for each in ("(covered OR new) AND NOT old", "new", "new > old", "old > new"))
+    # The LIMIT stops SQLite from copying each expression into every aggregate.
+    counts = session.one(f"SELECT {', '.join(totals)} FROM ({rows} LIMIT -1)", span.params(schema, new.now_us))
     return Comparison(*map(int, counts))
 
 
@@ -98,26 +128,21 @@ def undated_keys(session: Session, schema: Schema, rules: Rules) -> tuple[int, s
     return count, keys.key_text(0, rest) if count else ""
 
 
-def _over_cap(session: Session, schema: Schema, scenario: Scenario, span: Span, *, only: Address | None = None) -> int:
-    """The live rows that the caps would take.
+def _over_cap(session: Session, schema: Schema, scenario: Scenario, span: Span) -> int:
+    """The live rows that the caps would take. `span` only says which rows the scenario unpins.
 
-    `span` only binds the row that the scenario unpins. With `only`, the count is of that one row.
+    The sweep's own walk cannot tell this, since it needs counters and indexes that are made for the stored policy.
     """
     policy = scenario.rules.policy
     if scenario.rules.frozen or not (schema.own_lifetimes or policy.keep_last or policy.max_bytes):
         return 0
     params = span.params(schema, scenario.now_us)
-    if only is None and not (schema.own_lifetimes or policy.max_bytes):
+    if not (schema.own_lifetimes or policy.max_bytes):
         # Counting needs no ranks, and so no sort.
-        ranked = f"({_candidates(schema, scenario)}) WHERE stamp IS NOT NULL"
-        excess = f"SELECT count(*) - {policy.keep_last} AS excess FROM {ranked} GROUP BY part"
+        ranked = f"({_candidates(schema, scenario, whole_blocks=True)}) WHERE stamp IS NOT NULL"
+        excess = f"SELECT sum(weight) - {policy.keep_last} AS excess FROM {ranked} GROUP BY part"
         return int(session.one(f"SELECT total(max(excess, 0)) FROM ({excess})", params))
-    sql = f"SELECT count(*) FROM ({_taken_by_caps(schema, scenario)})"
-    if only:
-        sql += """ WHERE at = :only_at AND rest = :only_rest
-            AND part = (SELECT id FROM partitions WHERE schema = :schema AND hash = :only_hash)"""
-        params |= {"only_hash": only[0], "only_at": only[1][0], "only_rest": only[1][1]}
-    return int(session.one(sql, params))
+    return int(session.one(f"SELECT count(*) FROM ({_taken_by_caps(schema, scenario)})", params))
 
 
 def newly_over_cap(session: Session, schema: Schema, old: Scenario, new: Scenario, span: Span) -> int:
@@ -126,18 +151,20 @@ def newly_over_cap(session: Session, schema: Schema, old: Scenario, new: Scenari
     return int(session.one(f"SELECT count(*) FROM ({rows})", span.params(schema, new.now_us)))
 
 
-def _candidates(schema: Schema, scenario: Scenario) -> str:
+def _candidates(schema: Schema, scenario: Scenario, *, whole_blocks: bool = False) -> str:
     """The live, unpinned rows. A recency or stamp that no cap counts is null."""
-    columns, far_us = scenario.columns(schema), schema.rules.ahead_from_us(scenario.now_us)
-    counted = f"{in_classes(columns.cls, scenario.rules.classes_in_scope)} AND {columns.stamp} < {far_us}"
-    return f"""SELECT r.part, r.at, r.rest, r.size, p.last_n,
-            iif(r.recency < {far_us}, r.recency, NULL) AS recency, iif({counted}, {columns.stamp}, NULL) AS stamp
-        FROM {ALL_ROWS} WHERE p.schema = :schema AND {columns.cls} >= 0
-            AND NOT ({columns.pinned}) AND NOT {scenario.expired_sql(schema)}"""
+    columns, ahead_us = scenario.columns(schema), schema.rules.ahead_from_us(scenario.now_us)
+    counted = f"{in_classes(columns.cls, scenario.rules.classes_in_scope)} AND {columns.stamp} < {ahead_us}"
+    return _from_all_rows(
+        f"""r.part, r.at, r.rest, r.size, r.weight, p.last_n,
+        iif(r.recency < {ahead_us}, r.recency, NULL) AS recency, iif({counted}, {columns.stamp}, NULL) AS stamp""",
+        f"p.schema = :schema AND {columns.cls} >= 0 AND NOT ({columns.pinned}) AND NOT {scenario.expired_sql(schema)}",
+        [scenario] if whole_blocks and schema.spec.packs else (),
+    )
 
 
 def _taken_by_caps(schema: Schema, scenario: Scenario) -> str:
-    """In the sweep's order: last:N, then keep-last, then bytes."""
+    """In the sweep's order: last:N, then keep-last, then each row that is over the byte cap by itself, then bytes."""
     policy, ranked = scenario.rules.policy, "stamp IS NOT NULL"
     newest_first = "ORDER BY {} DESC, part DESC, at DESC, rest DESC ROWS UNBOUNDED PRECEDING"
     by_stamp = newest_first.format("stamp")
@@ -149,6 +176,7 @@ def _taken_by_caps(schema: Schema, scenario: Scenario) -> str:
     if policy.keep_last:
         tests.append(f"{ranked} AND count(*) {survives} OVER (PARTITION BY part {by_stamp}) > {policy.keep_last}")
     if policy.max_bytes:
+        tests.append(f"{ranked} AND size > {policy.max_bytes}")
         tests.append(f"{ranked} AND sum(size) {survives} OVER ({by_stamp}) > {policy.max_bytes}")
     rows = f"SELECT *, 0 AS gone FROM ({_candidates(schema, scenario)})"
     for test in tests:

@@ -1,36 +1,29 @@
-"""Bringing a schema's stored marks in line with its rules, after a change of policy or pins.
+"""Bringing what is stored in line with a schema's rules, in small steps between which others write.
 
-The caller holds the write lock throughout, but commits after each step so that the WAL stays small.
-The schema is flagged until the last step: meanwhile reads derive the marks and the sweep waits, and
-after a crash the sweep starts the work again.
+A change of rules may need each row's expiry columns worked out again (`is_indexed`), and each partition counted afresh
+(`is_counted`). Both go through the schema in key order, from a stored place, so the work resumes after a crash.
+Meanwhile reads work the columns out for themselves, and the sweep waits.
 """
 
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
-from node.store.expiry.rules import in_classes
+from node.store.expiry import caps
 from node.store.expiry.spec import ExpirySpec
-from node.store.rows import keys
-from node.store.rows.counters import noticed_after_us
-from node.store.rows.orderings import BY_DEADLINE, BY_KEY, BY_RECENCY, PINNED_ROW
+from node.store.rows import blocks, keys, packing, partitions
+from node.store.rows.blocks import Packed
+from node.store.rows.keys import Position
+from node.store.rows.orderings import BY_KEY, NEVER, PINNED_ROW
+from node.store.rows.partitions import FILE_BLOCK_BYTES, ROW_OVERHEAD_BYTES, Partition
 
-_ROWS_A_STEP = 2048
-_PARTITIONS_A_STEP = 1024
-
-SUMMED = ("rows", "ranked", "bytes", "recent", "undated", "oldest", "first_deadline")
-CLASS_SUMS = "class, sum(rows), sum(ranked), sum(bytes), sum(undated) FROM partitions WHERE schema = ? GROUP BY class"
-
-
-def sums_sql(spec: ExpirySpec) -> str:
-    """What the columns in SUMMED should be, as aggregates over a partition's rows."""
-    stamp = spec.ordering.value
-    size = f"coalesce(sum(r.size) FILTER (WHERE {stamp} IS NOT NULL), 0)" if spec.counts_bytes else "0"
-    return (
-        f"count(*), count({stamp}), {size}, count({BY_RECENCY.value}),"
-        f" count(*) FILTER (WHERE r.undated AND r.exempt < {PINNED_ROW}), min({stamp}), min({BY_DEADLINE.value})"
-    )
+# Rewriting a row takes about ten times as long as counting one, and its bytes pass through the WAL.
+_ROWS_TO_INDEX, _ROWS_TO_COUNT, _BYTES_TO_INDEX = 96, 768, 256 * 1024
+_PARTITIONS_A_STEP = 16
+_IN_RANGE = "r.part = ?5 AND (r.at, r.rest) >= (?6, ?7) AND (r.at, r.rest) < (?8, ?9)"
 
 
 def expiry_columns_sql(spec: ExpirySpec) -> str:
@@ -39,80 +32,142 @@ def expiry_columns_sql(spec: ExpirySpec) -> str:
     return f"{'NULL' if spec.ordering is BY_KEY else derived.stamp}, {derived.deadline}, {derived.undated}"
 
 
-def cap_sql(spec: ExpirySpec, cls: str) -> str:
-    covered = [number for number in {0, *spec.classes.values()} if spec.covers(number)]
-    return f"iif({in_classes(cls, covered)}, {spec.keep_last or 'NULL'}, NULL)"
-
-
-def steps(session: Session, schema_id: int, now_us: int) -> Iterator[int]:
-    """Yields the number of rows done, at each point where the caller should commit."""
-    if (schema := catalog.get(session, schema_id)) is None or schema.ready:
-        return
+def begin(session: Session, schema: Schema, now_us: int) -> Schema:
+    """Adopt the rules. A change that only moves named partitions between classes is then complete."""
     old, new = schema.spec, schema.rules.spec
-    new_rows = not (schema.is_indexed and new.indexes_rows_as(old))
-    new_sums = new_rows or new.counts_bytes != old.counts_bytes
-    new_caps = new.keep_last != old.keep_last or (new.keep_last and bool(new.scope) != bool(old.scope))
-    if not (new_sums or new_caps):
-        for hash in {hash for hash, _ in old.classes.items() ^ new.classes.items()}:
-            session.run(
-                "UPDATE partitions SET class = ?, keep_last = ? WHERE schema = ? AND hash = ?",
-                (*new.class_and_cap(hash), schema.id, hash),
-            )
-        catalog.update(session, schema, expiry_spec=new)
-        return
+    if old == new:
+        return schema
+    for hash in {hash for hash, _ in old.classes.items() ^ new.classes.items()}:
+        if partition := partitions.get(session, schema, hash):
+            partitions.changing(session, schema, partition, now_us)
+            partition.cls, partition.keep_last = new.class_and_cap(hash)
+    session.flush()
+    same_rows = new.indexes_rows_as(old)
+    same_caps = (new.keep_last, new.max_bytes) == (old.keep_last, old.max_bytes)
+    if same_rows and same_caps and not (new.keep_last and bool(new.scope) != bool(old.scope)):
+        return catalog.update(session, schema, expiry_spec=new)
+    session.save_setting(f"recount:{schema.id}", None)
+    return catalog.update(
+        session, schema, expiry_spec=new, is_indexed=schema.is_indexed and same_rows, is_counted=False
+    )
 
-    catalog.update(session, schema, expiry_spec=new, is_indexed=False)
-    done = unsaved = 0
-    for partitions in _partition_pages(session, schema):
-        for part, _, rows in partitions if new_rows else ():
-            for count in _index_rows(session, new, part, rows):
-                done, unsaved = done + count, unsaved + count
-                if unsaved >= _ROWS_A_STEP:
-                    unsaved = 0
-                    yield done
-        if new_sums:
-            _sum_partitions(session, new, [part for part, _, _ in partitions], now_us)
-        session.run_many(
-            "UPDATE partitions SET class = ?, keep_last = ? WHERE id = ?",
-            [(*new.class_and_cap(hash), part) for part, hash, _ in partitions],
+
+def step(session: Session, schema: Schema, now_us: int) -> int:
+    """Returns about how many rows it dealt with. The work is over when the schema is `ready`."""
+    if (schema := begin(session, schema, now_us)).ready:
+        return 0
+    hash, low = partitions.recount_place(session, schema)
+    room, done = _ROWS_TO_COUNT if schema.is_indexed else _ROWS_TO_INDEX, 0
+    if not (page := partitions.page(session, schema, hash, _PARTITIONS_A_STEP)):
+        session.save_setting(f"recount:{schema.id}", None)
+        catalog.update(session, schema, is_indexed=True, is_counted=True)
+        return 0
+    for partition in page:
+        partitions.changing(session, schema, partition, now_us)
+        hash, low = partition.hash, low if partition.hash == hash else keys.FIRST
+        if partition.packed and not schema.spec.packs:
+            if block := blocks.first_from(session, partition.id, keys.FIRST, body=True):
+                packing.unpack(session, partition, Packed(block, range(block.rows)))
+            break
+        high = _end_of_step(session, schema, partition, low, room - done)
+        done += _redo(session, partition, low, high)
+        hash, low = (hash + "\0", keys.FIRST) if high == keys.END else (hash, high)
+        if high != keys.END or done >= room or (not schema.is_indexed and partition.disk > _BYTES_TO_INDEX // 4):
+            break
+    session.save_setting(f"recount:{schema.id}", (hash, low))
+    return done
+
+
+def _end_of_step(session: Session, schema: Schema, partition: Partition, low: Position, rows: int) -> Position:
+    ends = [keys.END]
+    following = "FROM rows WHERE part = ? AND (at, rest) >= (?, ?) ORDER BY at, rest"
+    if not schema.is_indexed:
+        size = 0
+        for at, rest, row_bytes in session.all(
+            f"SELECT at, rest, length(body) {following} LIMIT ?", (partition.id, *low, rows + 1)
+        ):
+            if size >= _BYTES_TO_INDEX or not rows:
+                ends.append((at, rest))
+                break
+            size, rows = size + row_bytes, rows - 1
+    elif partition.rows - partition.packed > rows:
+        ends.append(
+            session.one(f"SELECT at, rest {following} LIMIT 1 OFFSET ?", (partition.id, *low, rows)) or keys.END
         )
-        done += 0 if new_rows else sum(rows for _, _, rows in partitions)
-        yield done
-    session.run("DELETE FROM classes WHERE schema = ?", (schema.id,))
-    session.run(f"INSERT INTO classes SELECT schema, {CLASS_SUMS}", (schema.id,))
-    catalog.update(session, schema, is_indexed=True)
+    if partition.packed > _ROWS_TO_INDEX:
+        sql = "SELECT last_at, last_rest FROM blocks WHERE part = ? AND (last_at, last_rest) >= (?, ?) ORDER BY 1, 2"
+        ends.append(session.one(f"{sql} LIMIT 1 OFFSET {_ROWS_TO_INDEX}", (partition.id, *low)) or keys.END)
+    return min(ends)
 
 
-def _partition_pages(session: Session, schema: Schema) -> Iterator[list[tuple[int, str, int]]]:
-    sql = "SELECT id, hash, rows FROM partitions WHERE schema = ? AND hash >= ? ORDER BY hash LIMIT ?"
-    start = ""
-    while page := session.all(sql, (schema.id, start, _PARTITIONS_A_STEP)):
-        yield page
-        start = page[-1][1] + "\0"
-
-
-def _index_rows(session: Session, spec: ExpirySpec, part: int, rows: int) -> Iterator[int]:
-    low = keys.FIRST
-    while low != keys.END:
-        high = session.one(
-            "SELECT at, rest FROM rows WHERE part = ? AND (at, rest) >= (?, ?) ORDER BY at, rest LIMIT 1 OFFSET ?",
-            (part, *low, _ROWS_A_STEP),
-        )
+def _redo(session: Session, partition: Partition, low: Position, high: Position) -> int:
+    schema = partition.schema
+    if low == keys.FIRST:
+        partition.live_from = partition.deadline_from = partition.live_below = partition.recent_below = 0
+        partition.cls, partition.keep_last = schema.spec.class_and_cap(partition.hash)
+        _clear_counters(partition)
+    if not schema.is_indexed:
         session.run(
             f"""UPDATE rows AS r SET (stamp, deadline, undated) =
-                (SELECT {expiry_columns_sql(spec)} FROM partitions p WHERE p.id = r.part)
-            WHERE part = ? AND (at, rest) >= (?, ?) AND (at, rest) < (?, ?)""",
-            (part, *low, *(high or keys.END)),
+                (SELECT {expiry_columns_sql(schema.spec)} FROM partitions p WHERE p.id = r.part) WHERE {_IN_RANGE}""",
+            (*caps.edges(partition), partition.id, *low, *high),
         )
-        yield _ROWS_A_STEP if high else rows % _ROWS_A_STEP or _ROWS_A_STEP
-        low = high or keys.END
+    partition.uncounted_from = None if high == keys.END else high
+    plain, packed = _count(session, partition, low, high)
+    if high == keys.END:
+        partition.oldest, partition.first_deadline, partition.lost_oldest = 0, 0, True
+    return plain + packed
 
 
-def _sum_partitions(session: Session, spec: ExpirySpec, parts: list[int], now_us: int) -> None:
-    newest = f"max({spec.ordering.value})"
-    session.run_many(
-        f"""UPDATE partitions AS p SET ({", ".join(SUMMED)}, ahead) =
-            (SELECT {sums_sql(spec)}, iif({newest} > ?2, {newest}, NULL) FROM rows r WHERE r.part = p.id)
-        WHERE id = ?1""",
-        [(part, noticed_after_us(spec, now_us)) for part in parts],
+def _clear_counters(partition: Partition) -> None:
+    partition.ranked = partition.bytes = partition.recent = partition.undated = partition.disk = partition.packable = 0
+    partition.ahead, partition.oversize, partition.first_live = None, False, None
+
+
+def _count(session: Session, partition: Partition, low: Position, high: Position) -> tuple[int, int]:
+    """Add the plain rows of the range, and the blocks that end in it, to the counters. Returns the rows of each."""
+    spec = partition.schema.spec
+    stamp = spec.ordering.value
+    rows, ranked, size, recent, largest, undated, disk, oldest, newest, packable = session.one(
+        f"""SELECT count(*), {caps.counters_sql(spec.ordering)},
+            count(*) FILTER (WHERE r.undated AND r.exempt < {PINNED_ROW}),
+            coalesce(sum(r.size + iif(r.chunk IS NULL, {ROW_OVERHEAD_BYTES}, -r.size & {FILE_BLOCK_BYTES - 1})), 0),
+            min({stamp}), max({stamp}), count(*) FILTER (WHERE {packing.PACKABLE})
+        FROM rows r WHERE {_IN_RANGE}""",
+        (*caps.edges(partition), partition.id, *low, *high),
     )
+    partition.ranked += ranked
+    partition.bytes += size
+    partition.recent += recent
+    partition.undated += undated
+    partition.disk += disk
+    if oldest is not None:
+        partition.note_new(oldest, newest, largest)
+    if packable and spec.packs:
+        partition.note_packable(oldest, packable)
+    packed = 0
+    for block in blocks.overlapping(session, partition.id, low, high) if partition.packed else ():
+        if block.last < high:
+            partition.weigh_block(session, block, 1)
+            packed += block.rows
+    return rows, packed
+
+
+def miscounted(session: Session, schema: Schema) -> Iterator[str]:
+    """The partitions whose counters are wrong. This scans, and changes nothing."""
+    session, start = Session(session.db), ""
+    checked = ("rows", "packed", "ranked", "bytes", "recent", "undated", "disk", "oldest", "first_deadline")
+    while page := partitions.page(session, schema, start, 1024):
+        fresh = [structs.replace(each, oldest=0, first_deadline=0, notice_after_us=NEVER) for each in page]
+        for each in fresh:
+            _clear_counters(each)
+            each.packed = 1
+            plain, each.packed = _count(session, each, keys.FIRST, keys.END)
+            each.rows = plain + each.packed
+        partitions.find_oldest(session, schema.spec.ordering, fresh)
+        for stored, right in zip(page, fresh, strict=True):
+            is_classed = (stored.cls, stored.keep_last) == schema.spec.class_and_cap(stored.hash)
+            if not (stored.rows and is_classed and all(getattr(stored, n) == getattr(right, n) for n in checked)):
+                yield stored.hash
+        start = page[-1].hash + "\0"
+        session.partitions.clear()

@@ -11,10 +11,12 @@ from msgspec import Struct
 
 from node.store.expiry.spec import LISTED, PINNED, UNLISTED, Columns, ExpirySpec
 from node.store.rows.orderings import BY_DEADLINE, Ordering
-from node.values.units import SECOND_US, YEAR_US
-from node.wire.policy import Settings
+from node.values.policy import Settings
+from node.values.units import MINUTE_US, SECOND_US, YEAR_US
 
-# Caps leave out rows dated later than this: one bad timestamp must not push out the real rows.
+# Caps leave out rows dated later than this, so that one bad timestamp cannot push out the real rows.
+AHEAD_US = 10 * MINUTE_US
+# `status` counts the rows dated later than this, since their dates must be wrong.
 FAR_AHEAD_US = YEAR_US
 
 
@@ -51,7 +53,7 @@ class Rules:
             | {hash: LISTED + seconds for hash, seconds in policy.hash_ttl_seconds.items()}
             | dict.fromkeys(pins.partitions, PINNED),
             keep_last=policy.keep_last,
-            counts_bytes=policy.max_bytes is not None,
+            max_bytes=policy.max_bytes,
         )
         classes = [] if pins.whole else sorted({UNLISTED, *spec.classes.values()} - {PINNED})
         self.classes_in_scope = [cls for cls in classes if spec.covers(cls)]
@@ -72,15 +74,20 @@ class Rules:
         for ordering, cls, below in self.bounds(now_us):
             yield Bound(ordering, cls, below - self.grace_us(cls))
 
+    def cutoff_us(self, ordering: Ordering, cls: int, now_us: int) -> int:
+        """Rows of the class have expired if their value in the ordering is less. 0 where none does."""
+        offset = self.offsets[ordering].get(cls)
+        return 0 if offset is None else max(now_us - offset, 0)
+
     def key_cutoff_us(self, hash: str, now_us: int) -> int:
         """The partition's dated keys before this have expired, unless pinned. 0 where age is not by key."""
-        lifetime_us = self.lifetimes_us.get(self.spec.class_and_cap(hash)[0]) if self.spec.age_from == "key" else None
-        return max(now_us - lifetime_us, 0) if lifetime_us else 0
+        spec = self.spec
+        return self.cutoff_us(spec.ordering, spec.class_and_cap(hash)[0], now_us) if spec.age_from == "key" else 0
 
     @staticmethod
     def ahead_from_us(now_us: int) -> int:
         """Caps neither count nor take the rows that are dated this late or later."""
-        return now_us + FAR_AHEAD_US + 1
+        return now_us + AHEAD_US + 1
 
     def grace_us(self, cls: int) -> int:
         return (self.policy.grace_seconds or 0) * SECOND_US if self.spec.covers(cls) else 0

@@ -1,14 +1,19 @@
-"""Marks are what a policy needs stored in advance: a row's age stamp and deadline, a partition's class."""
+"""What a policy needs stored in advance: each row's expiry columns, and each partition's class and caps.
+
+The expiry columns are `stamp` (where the row's age counts from), `deadline` and `undated`.
+"""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from node.errors import Invalid
-from node.store.engine.session import Session
+from node.store.engine.session import Session, to_json
 from node.store.rows import shapes
+from node.store.rows.blocks import Block, DamagedBlock, Packed
 from node.store.rows.orderings import BY_KEY, BY_STAMP, NEVER, PINNED_ROW, UNDATED_KEY, Ordering
 from node.values.times import parse_time_us
 from node.wire.base import Fields
@@ -30,13 +35,23 @@ def field_time(value: Any) -> int | None:
 
 def register_functions(session: Session) -> None:
     def stored_field_time(name: str, *row: Any) -> int | None:
-        return field_time(shapes.unpack(session, *row).get(name))
+        is_there = row[-1] is not None  # an outer join gives nulls for a partition with no plain row
+        return field_time(shapes.unpack(session, *row).get(name)) if is_there else None
 
+    def block_rows(*columns: Any) -> str:
+        """For previews. A damaged block has no row that could be read, and so none that a change could take."""
+        hash, block = columns[0], Block(*columns[1:])
+        with suppress(DamagedBlock):
+            rows = Packed(block, range(block.rows)).plain_rows(session, hash)
+            return to_json([(at, rest.decode(), *numbers, body.decode()) for at, rest, *numbers, body in rows])
+        return "[]"
+
+    session.db.create_scalar_function("block_rows", block_rows)
     session.db.create_scalar_function("field_time", stored_field_time, 6, deterministic=True)  # type: ignore[arg-type]
 
 
 class Columns(NamedTuple):
-    """SQL for a row's marks."""
+    """SQL for a row's expiry columns."""
 
     stamp: str
     deadline: str
@@ -51,9 +66,14 @@ class ExpirySpec(Struct, dict=True):
     scope: list[str] = []
     classes: dict[str, int] = {}
     keep_last: int | None = None
-    counts_bytes: bool = field(default=False, name="weighed")
+    max_bytes: int | None = None
 
-    @property
+    @cached_property
+    def packs(self) -> bool:
+        """Whether a row's key is enough to tell when it expires, so that a block need store nothing else for that."""
+        return self.age_from == "key" and self.expires_field is None
+
+    @cached_property
     def ordering(self) -> Ordering:
         return BY_KEY if self.age_from == "key" else BY_STAMP
 
@@ -77,10 +97,10 @@ class ExpirySpec(Struct, dict=True):
             self.expires_field is None or self.scope == other.scope
         )
 
-    def marks(
+    def expiry_of(
         self, hash: str, at: int, dated: bool, written: int, expires: int | None, fields: Fields
     ) -> tuple[int | None, int | None, bool]:
-        """The stamp, deadline and undated of a row being written; `derived` is the same for stored rows."""
+        """The expiry columns of a row that is being written. `derived` does the same in SQL, for stored rows."""
         stamp: int | None
         if self.age_from == "key":
             stamp = at if dated else UNREADABLE
@@ -102,7 +122,7 @@ class ExpirySpec(Struct, dict=True):
 
     @cached_property
     def derived(self) -> Columns:
-        """The marks worked out from the rows themselves, whatever is stored."""
+        """The columns worked out from the rows themselves, whatever is stored."""
         if self.age_field:
             stamp = f"nullif({_field_time(self.age_field)}, {UNREADABLE})"
             undated = f"{_field_time(self.age_field)} IS {UNREADABLE}"

@@ -1,10 +1,15 @@
-"""Counts that come from the side tables, or from seeks that touch no live row."""
+"""Counts that come from the stored counters, or from seeks that touch no live row."""
+
+from collections.abc import Iterable
 
 from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
-from node.store.expiry.rules import in_classes
-from node.store.rows.orderings import BY_DEADLINE, NEVER
+from node.store.expiry.rules import FAR_AHEAD_US, in_classes
+from node.store.rows import blocks
+from node.store.rows.orderings import BY_DEADLINE, BY_KEY, NEVER
+
+_INDEX_ENTRY_BYTES = 32
 
 
 def rows_by_schema(session: Session) -> dict[int, int]:
@@ -32,77 +37,67 @@ def undated_rows(session: Session, schema: Schema) -> int:
 
 
 def has_undated_keys(session: Session, schema: Schema) -> bool:
-    """As far as the side tables know, which is only while the schema is aged by key."""
-    by_key = schema.spec.age_from == "key" and schema.spec.expires_field is None
-    return by_key and class_total(session, schema, "undated") > 0
+    """As far as the counters know, which is only while the schema is aged by key."""
+    return schema.spec.packs and class_total(session, schema, "undated") > 0
 
 
 def has_partition(session: Session, schema: Schema, hash: str) -> bool:
     return bool(session.one("SELECT 1 FROM partitions WHERE schema = ? AND hash = ?", (schema.id, hash)))
 
 
+def bytes_by_schema(session: Session) -> dict[int, int]:
+    """An estimate of the space that each one's rows, their indexes and their chunk files take."""
+    sizes = {}
+    for id, rows, size in session.all("SELECT schema, sum(rows), sum(disk) FROM classes GROUP BY schema"):
+        has_index = (schema := catalog.get(session, id)) and schema.spec.ordering is not BY_KEY
+        sizes[id] = max(size, 0) + (rows * _INDEX_ENTRY_BYTES if has_index else 0)
+    return sizes
+
+
 def count_rows(session: Session, schema: Schema, hash: str | None, now_us: int) -> tuple[int, int]:
     """Stored and expired rows, of one partition or of all."""
     if hash is None:
         return stored_rows(session, schema), expired_total(session, schema, now_us)
-    counts = session.one(
-        f"SELECT p.rows, {expired_in_partition(schema)} FROM partitions p WHERE schema = :schema AND hash = :hash",
-        {"schema": schema.id, "hash": hash, "now": now_us},
-    )
-    return counts or (0, 0)
-
-
-def expired_in_partition(schema: Schema, where: str = "true") -> str:
-    """SQL that counts the expired rows of partition `p`."""
+    rules = schema.rules
     counts = [
-        f"(SELECT count(*) FROM {ordering.table} WHERE {schema.rules.expired_in(ordering)} AND {where})"
-        for ordering in schema.rules.offsets
-        if schema.rules.offsets[ordering] and (ordering is schema.spec.ordering or schema.has_deadlines)
+        f"(SELECT count(*) FROM {ordering.table} WHERE {rules.expired_in(ordering)})"
+        for ordering in rules.offsets
+        if rules.offsets[ordering] and (ordering is schema.spec.ordering or schema.has_deadlines)
     ]
-    return f"({' + '.join(counts) or 0})"
+    rows, expired, part, packed = session.one(
+        f"""SELECT p.rows, {" + ".join(counts) or 0}, p.id, p.packed FROM partitions p
+        WHERE schema = :schema AND hash = :hash""",
+        {"schema": schema.id, "hash": hash, "now": now_us},
+    ) or (0, 0, 0, 0)
+    return rows, expired + (_packed_within(session, [part], 0, rules.key_cutoff_us(hash, now_us)) if packed else 0)
 
 
-def expired_total(
-    session: Session,
-    schema: Schema,
-    now_us: int,
-    *,
-    past_grace: bool = False,
-    limit: int = NEVER,
-    amount: str = "1",
-    where: str = "true",
-) -> int:
-    """The sum of `amount` over the expired rows, which by default counts them up to `limit`."""
+def _packed_within(session: Session, parts: Iterable[int], low: int, below: int, limit: int = NEVER) -> int:
     total = 0
-    for ordering, cls, below in schema.rules.bounds(now_us):
-        grace_us = schema.rules.grace_us(cls) if past_grace else 0
-        total += session.one(
-            f"""SELECT coalesce(sum(amount), 0) FROM (
-                SELECT {amount} AS amount FROM {ordering.partitions} CROSS JOIN {ordering.table}
-                WHERE p.schema = :schema AND p.class = :class AND p.{ordering.oldest} < :below
-                    AND {schema.rules.expired_in(ordering)} AND {where} LIMIT :limit)""",
-            {
-                "schema": schema.id,
-                "class": cls,
-                "below": below - grace_us,
-                "now": now_us - grace_us,
-                "limit": limit - total,
-            },
-        )
+    for part in parts:
+        for piece in blocks.within(session, part, (low, b""), (below, b""), damaged=[]):
+            if (total := total + len(piece.indexes)) >= limit:
+                return limit
     return total
 
 
-def far_ahead_total(session: Session, schema: Schema, now_us: int, amount: str = "1", limit: int = NEVER) -> int:
-    """The sum of `amount` over the covered rows that are dated over a year ahead."""
-    ordering = schema.spec.ordering
-    total = session.one(
-        f"""SELECT total(amount) FROM (
-            SELECT {amount} AS amount FROM partitions p INDEXED BY partitions_ahead CROSS JOIN {ordering.table}
-            WHERE p.schema = :schema AND p.ahead >= :far AND {in_classes("p.class", schema.rules.classes_in_scope)}
-                AND {ordering.within(":far", str(NEVER))} LIMIT :limit)""",
-        {"schema": schema.id, "far": schema.rules.ahead_from_us(now_us), "limit": limit},
-    )
-    return int(total)
+def expired_total(
+    session: Session, schema: Schema, now_us: int, *, past_grace: bool = False, limit: int = NEVER
+) -> int:
+    total = 0
+    for ordering, cls, below in schema.rules.bounds(now_us):
+        grace_us = schema.rules.grace_us(cls) if past_grace else 0
+        overdue = f"p.schema = :schema AND p.class = :class AND p.{ordering.oldest} < :below"
+        params = {"schema": schema.id, "class": cls, "below": below - grace_us, "now": now_us - grace_us}
+        if ordering is BY_KEY:
+            parts = session.db.execute(f"SELECT p.id FROM {ordering.partitions} WHERE {overdue} AND p.packed", params)
+            total += _packed_within(session, (part for (part,) in parts), 0, below - grace_us, limit - total)
+        total += session.one(
+            f"""SELECT count(*) FROM (SELECT 1 FROM {ordering.partitions} CROSS JOIN {ordering.table}
+            WHERE {overdue} AND {schema.rules.expired_in(ordering)} LIMIT :limit)""",
+            params | {"limit": limit - total},
+        )
+    return total
 
 
 def oldest_overdue(session: Session, schema: Schema, now_us: int) -> list[tuple[int, int]]:
@@ -121,10 +116,19 @@ def oldest_overdue(session: Session, schema: Schema, now_us: int) -> list[tuple[
     return found
 
 
-def lag_us(session: Session, schema: Schema, now_us: int) -> int:
-    return max((overdue_us for overdue_us, _ in oldest_overdue(session, schema, now_us)), default=0)
-
-
 def rows_ahead(session: Session, schema: Schema, now_us: int, limit: int) -> int:
-    uses_age = schema.ready and schema.rules.policy.uses_age
-    return far_ahead_total(session, schema, now_us, limit=limit) if uses_age else 0
+    """The covered rows that are dated over a year ahead."""
+    if not (schema.ready and schema.rules.policy.uses_age):
+        return 0
+    ordering, far_us = schema.spec.ordering, now_us + FAR_AHEAD_US + 1
+    ahead = f"p.schema = ?1 AND p.ahead >= ?2 AND {in_classes('p.class', schema.rules.classes_in_scope)}"
+    partitions = "partitions p INDEXED BY partitions_ahead"
+    total: int = session.one(
+        f"""SELECT count(*) FROM (SELECT 1 FROM {partitions} CROSS JOIN {ordering.table}
+        WHERE {ahead} AND {ordering.within("?2", str(NEVER))} LIMIT ?3)""",
+        (schema.id, far_us, limit),
+    )
+    parts = session.all(
+        f"SELECT p.id FROM {partitions} WHERE {ahead} AND p.packed LIMIT ?3", (schema.id, far_us, limit)
+    )
+    return total + _packed_within(session, (part for (part,) in parts), far_us, NEVER, limit - total)

@@ -7,7 +7,7 @@ for each field. A line is decoded only when it is first needed.
 import threading
 from collections.abc import Sequence
 from itertools import accumulate, repeat
-from math import gcd
+from math import gcd, inf
 from operator import floordiv, mul, sub
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 # Rows that differ in shape have two columns: each row's shape, and each row's values.
 MIXED = 0
+_MOST_NUMBER_BYTES = 40  # as JSON; this covers a spelt time too
 _TIMES, _WRITTEN, _RESTS, _FIELDS = 1, 2, 3, 4
 
 _decode = msgspec.json.Decoder().decode
@@ -85,11 +86,29 @@ class Columns:
         return cls(_decode_header(lines[0]), lines)
 
     def encode(self) -> tuple[bytes, int]:
-        """A block's body, and the size of its rows' keys and values."""
-        fields = [_encode(self._stored(line)) for line in range(_FIELDS, len(self._lines))]
+        """A block's body, and its `size`."""
+        fields = self._encoded_fields()
         rests = [rest.decode() for rest in self.rests]
         lines = [*map(_encode, (self._header, _differences(self.times), _differences(self.written), rests)), *fields]
         return _zstd.compress(b"\n".join(lines)), self._key_bytes() + self._value_bytes(fields)
+
+    def size(self) -> int:
+        """Of the rows' keys within their partition, and of their values as JSON."""
+        return self._key_bytes() + self._value_bytes(self._encoded_fields())
+
+    def most_row_bytes(self) -> float:
+        """No row is larger, going by `size`. It is infinite if a row has nested values, which need a closer look."""
+        most = 1 + keys.MOST_TIME_KEY_BYTES + max(map(len, self.rests), default=0)
+        for column in map(self._stored, range(_FIELDS, len(self._lines))):
+            kinds = set(map(type, column))
+            if kinds & {dict, list}:
+                return inf
+            is_small = kinds <= {float, bool, type(None)}
+            most += 1 + (_MOST_NUMBER_BYTES if is_small else max(map(len, map(_encode, column))))
+        return most
+
+    def _encoded_fields(self) -> list[bytes]:
+        return [_encode(self._stored(line)) for line in range(_FIELDS, len(self._lines))]
 
     def _key_bytes(self) -> int:
         if not self.rests and gcd(*self.times) % SECOND_US == 0:
@@ -146,6 +165,8 @@ class Columns:
         return [self.shape] * len(indexes), list(zip(*fields, strict=True)) or [()] * len(indexes)
 
     def select(self, indexes: Sequence[int]) -> "Columns":
+        if indexes == range(self.count):
+            return self
         stored = map(self._stored, range(_TIMES, len(self._lines)))
         header = _Header(len(indexes), self.shape, self._header.spelt_field, self._header.spelling)
         return Columns(header, [None, *(line and pick(line, indexes) for line in stored)])

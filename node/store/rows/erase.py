@@ -1,86 +1,146 @@
-"""The one erase path. Nothing else deletes from `rows`."""
+"""The one erase path. Other code moves a row between its plain and packed forms, or overwrites it, and no more."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-
-from msgspec import Struct
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, compress, islice
 
 from node.store.catalog import audit
 from node.store.catalog.schemas import Schema
-from node.store.engine.session import Event, Session
-from node.store.rows import counters
-from node.store.rows.counters import Entry
-from node.store.rows.orderings import PINNED_ROW
+from node.store.engine.session import Event, Session, WrongErasure
+from node.store.rows import keys, partitions
+from node.store.rows.blocks import Packed
+from node.store.rows.orderings import NEVER, PINNED_ROW
+from node.store.rows.partitions import Entry, Partition
 from node.values import limits
 from node.wire.base import Fields
 
+# Some rows of one partition: plain ones, or part of a block.
+Piece = list[Entry] | Packed
 
-class KeyRange(Struct, gc=False):
-    """The `count` dated, unpinned rows of a partition from `low` through the position (`at`, `rest`).
+# Work is measured in plain rows erased. A Due ends with its batch once it has enough, which takes about a third of a
+# millisecond, and at once when it has the most.
+_ENOUGH_WORK, _MOST_WORK = 96, 256
+_BLOCK_WORK, _PARTITION_WORK, _TRIM_WORK = 1, 6, 14
+# Erased bytes are overwritten, and so pass through the WAL.
+_ENOUGH_BYTES = 256 * 1024
 
-    Only for rows that add nothing else to the side tables: no deadline, recency, chunk or counted bytes.
-    """
-
-    part: int
-    cls: int
-    hash: str
-    low: int
-    at: int
-    rest: bytes
-    count: int
-
-
-Batch = Sequence[KeyRange | Entry]
-
-ERASE_RUN = "DELETE FROM rows WHERE part = ? AND at >= ? AND (at, rest) <= (?, ?) AND exempt = 0"
 ERASE_KEY = f"DELETE FROM rows WHERE part = ? AND at = ? AND rest = ? AND exempt < {PINNED_ROW}"
 
 
-class WrongErasure(RuntimeError):
-    """The rows erased were not the rows chosen. Raising it rolls the transaction back."""
+class Due:
+    """A few batches of rows that are to be erased for one reason: about as many as one step should take."""
+
+    def __init__(self, reason: str, batch_keys: int = limits.ERASE_BATCH_KEYS, most_rows: int = NEVER) -> None:
+        self.reason = reason
+        self.pieces: list[tuple[Partition, Piece]] = []
+        self.batches: list[int] = []
+        self.left: set[str] = set()  # the partitions of which `only` left rows out
+        self.rows = self.bytes = self._work = 0
+        self._batch_keys, self._most_rows = batch_keys, most_rows
+        self._batch_numbers: list[int] = []  # for each piece
+
+    def has_time(self, work: int = _PARTITION_WORK) -> bool:
+        """Counts work that takes no row, such as a look at a partition."""
+        self._work += work
+        return self._work < _MOST_WORK
+
+    def take(self, partition: Partition, piece: Piece) -> bool:
+        """Takes the piece's rows from its first. False when there was no room for them all."""
+        batches, keys = self.batches, self._batch_keys
+        while count := len(piece):
+            room = keys - batches[-1] if batches else 0
+            # Cutting a block costs more than a short batch does.
+            if starts := not room or (type(piece) is Packed and room < count <= keys):
+                room = keys
+            room = min(room, self._most_rows - self.rows)
+            if not room or self.bytes >= _ENOUGH_BYTES or (starts and batches and self._work >= _ENOUGH_WORK):
+                return False
+            head = piece if count <= room else piece[:room]
+            if isinstance(head, Packed):
+                self._work += _BLOCK_WORK if len(head) == head.block.rows else _TRIM_WORK
+                self.bytes += head.block.stored
+            else:
+                totals = list(accumulate([0 if row.chunk else row.size for row in head], initial=self.bytes))
+                if totals[-1] > _ENOUGH_BYTES:
+                    head = head[: sum(total < _ENOUGH_BYTES for total in totals)]
+                self._work += len(head)
+                self.bytes = totals[len(head)]
+            if starts:
+                batches.append(0)
+            self._add(partition, head)
+            if head is piece:
+                break
+            piece = piece[len(head) :]
+        return True
+
+    def _add(self, partition: Partition, piece: Piece) -> None:
+        self.pieces.append((partition, piece))
+        self._batch_numbers.append(len(self.batches) - 1)
+        self.batches[-1] += len(piece)
+        self.rows += len(piece)
+
+    def only(self, marks: Iterable[bool]) -> "Due":
+        """The rows that are marked. There is a mark for each row, in the order in which `groups_of` gives them."""
+        narrowed, marks, last_number = Due(self.reason), iter(marks), -1
+        for (partition, piece), number in zip(self.pieces, self._batch_numbers, strict=True):
+            kept = marked(piece, list(islice(marks, len(piece))))
+            if len(kept) < len(piece):
+                self.left.add(partition.hash)
+            if kept:
+                narrowed.batches += [0] * (number != last_number)
+                narrowed._add(partition, kept)
+                last_number = number
+        return narrowed
 
 
-def erase(session: Session, schema: Schema, batch: Batch, caller: str, reason: str, now_us: int) -> int:
-    """Erase one batch and audit it, in the caller's transaction. Returns the number of rows."""
-    chosen = 0
-    runs, keys, files = [], [], []
-    for item in batch:
-        if schema.pins.cover(item.hash):
-            raise WrongErasure(f"a batch of {schema.label} reached into a pin")
-        changes = counters.of(session, schema, item.part, item.cls)
-        if isinstance(item, KeyRange):
-            runs.append((item.part, item.low, item.at, item.rest))
-            chosen += item.count
-            changes.rows -= item.count
-            changes.ranked -= item.count
-            changes.lost_rows = True
-        else:
-            keys.append((item.part, item.at, item.rest))
-            chosen += 1
-            changes.remove(item)
-            if item.chunk:
-                files.append((item.chunk,))
+def marked(piece: Piece, marks: list[bool]) -> Piece:
+    if all(marks) and len(marks) == len(piece):
+        return piece
+    return piece.where(marks) if isinstance(piece, Packed) else list(compress(piece, marks))
+
+
+def erase(session: Session, schema: Schema, due: Due, caller: str, now_us: int) -> int:
+    """Erase the rows and audit each batch, in the caller's transaction. Returns the number of rows."""
+    if not due.rows:
+        return 0
+    plain, files, packed, previous = [], [], 0, None
+    for partition, piece in due.pieces:
+        if partition is not previous:
+            if schema.pins.cover(partition.hash):
+                raise WrongErasure(f"a batch of {schema.label} reached into a pin")
+            previous = partitions.changing(session, schema, partition, now_us)
+        if isinstance(piece, Packed):
+            partition.cut(piece)
+            packed += len(piece.indexes)
+            continue
+        for row in piece:
+            partition.count(row, -1)
+            plain.append((partition.id, row.at, row.rest))
+            if row.chunk:
+                files.append((row.chunk,))
 
     db = session.db
     before = db.total_changes()
-    if runs:
-        db.executemany(ERASE_RUN, runs)
-    if keys:
-        db.executemany(ERASE_KEY, keys)
-    erased = db.total_changes() - before
-    if erased != chosen or erased > limits.ERASE_BATCH_KEYS:
-        raise WrongErasure(f"a batch of {schema.label} chose {chosen} rows but matched {erased}")
-
+    if plain:
+        db.executemany(ERASE_KEY, plain)
+    erased = db.total_changes() - before + packed
+    if erased != sum(due.batches) or max(due.batches) > limits.ERASE_BATCH_KEYS:
+        raise WrongErasure(f"batches of {schema.label} chose {sum(due.batches)} rows but matched {erased}")
     if files:
         db.executemany("UPDATE chunk_files SET orphaned = 1 WHERE name = ?", files)
-    audit.record_erasures(session, schema.id, [audit.Erasure(now_us, schema.label, caller, erased, reason)])
-    session.events.append(Event(schema.id, _event_lines(batch, reason)))
+    entries = [audit.Erasure(now_us, schema.label, caller, count, due.reason) for count in due.batches]
+    audit.record_erasures(session, schema.id, entries)
+    session.events.append(Event(schema.id, _event_lines(schema, due)))
+    session.flush()
     return erased
 
 
-def _event_lines(batch: Batch, reason: str) -> Iterator[tuple[str, Fields]]:
+def _event_lines(schema: Schema, due: Due) -> Iterator[tuple[str, Fields]]:
     counts: Counter[str] = Counter()
-    for item in batch:
-        counts[item.hash] += item.count if isinstance(item, KeyRange) else 1
+    for partition, piece in due.pieces:
+        if schema.layout == "Hash" and isinstance(piece, list):
+            counts.update(keys.key_text(row.at, row.rest) for row in piece)
+        else:
+            counts[partition.hash] += len(piece)
     for hash, count in counts.items():
-        yield hash, {"event": "erase", "count": count, "reason": reason}
+        yield hash, {"event": "erase", "count": count, "reason": due.reason}

@@ -1,14 +1,27 @@
 """Rows in bulk, for readers that would be slow if they took a step for each row."""
 
-from collections.abc import Sequence
-from itertools import repeat
-from typing import Any
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import groupby, repeat
+from operator import attrgetter
+from typing import Any, cast
 
-from node.store.rows import keys
-from node.store.rows.columns import Columns, pick
+import msgspec
+
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.rows import blocks, keys, reads, shapes
+from node.store.rows.blocks import Packed
+from node.store.rows.columns import MIXED, Columns, pick
+from node.store.rows.erase import Due
 from node.store.rows.keys import Position
+from node.store.rows.reads import Address, Row, Span
 from node.store.rows.shapes import Layout
 from node.wire.base import Fields
+
+_MOST_BYTES = 64 * 1024
+_decode = msgspec.json.Decoder().decode
+_parts = attrgetter("at", "rest", "written", "body", "expired", "expires", "last_n", "chunk")
 
 
 class RowGroup:
@@ -65,3 +78,78 @@ class RowGroup:
         names = self.names
         columns = [self.column(name) or () for name in names]
         return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True)))) or [{} for _ in self._indexes]
+
+
+def groups(
+    session: Session,
+    schema: Schema,
+    span: Span,
+    now_us: int,
+    *,
+    after: Address | None = None,
+    descending: bool = False,
+    include_expired: bool = False,
+    damaged: list[str] | None = None,
+) -> Generator[RowGroup, None, None]:
+    """The rows that `scan` gives, in bulk."""
+    options: Any = {"after": after, "descending": descending, "include_expired": include_expired, "damaged": damaged}
+    with closing(reads.pieces(session, schema, span, now_us, bodies=True, **options)) as found:
+        for hash, partition in found:
+            for kind, run in groupby(partition, type):
+                if kind is not Packed:
+                    yield from _of_plain(session, cast(Iterator[Row], run))
+                    continue
+                for piece in cast(Iterator[Packed], run):
+                    expired = reads.expired_marks(session, schema, hash, piece, now_us) if include_expired else ()
+                    if descending:
+                        piece, expired = piece[::-1], expired[::-1]
+                    yield from _of_packed(session, hash, piece, expired)
+
+
+def groups_of(session: Session, schema: Schema, due: Due) -> list[RowGroup]:
+    """The rows that are about to be erased. They come oldest first, which need not be in key order."""
+    found: list[RowGroup] = []
+    for partition, piece in due.pieces:
+        if isinstance(piece, Packed):
+            found += _of_packed(session, partition.hash, piece, ())
+        else:
+            found += _of_plain(session, reads.whole_rows(session, schema, partition.hash, piece, 0))
+    return found
+
+
+def _of_packed(session: Session, hash: str, piece: Packed, expired: Sequence[bool]) -> Iterator[RowGroup]:
+    columns = piece.block.open(session)
+    if columns.shape == MIXED:
+        marks = expired or [False] * len(piece)
+        yield from _of_plain(session, reads.as_rows(session, hash, piece, marks))
+    else:
+        group = RowGroup(hash, shapes.layout(session, columns.shape), columns, piece.indexes)
+        group.expired = expired
+        yield group
+
+
+def _of_plain(session: Session, rows: Iterable[Row]) -> Iterator[RowGroup]:
+    run: list[Row] = []
+    size = 0
+    for row in rows:
+        if run and (row.shape != run[0].shape or row.shape == shapes.WHOLE_OBJECT or size > _MOST_BYTES):
+            yield _group(session, run)
+            run, size = [], 0
+        run.append(row)
+        size += max(len(row.body), _MOST_BYTES // blocks.MOST_ROWS + 1)
+    if run:
+        yield _group(session, run)
+
+
+def _group(session: Session, rows: list[Row]) -> RowGroup:
+    times, rests, written, bodies, *rare = zip(*map(_parts, rows), strict=True)
+    values = _decode(b"[%b]" % b",".join(bodies))
+    if rows[0].shape == shapes.WHOLE_OBJECT:
+        layout, values = Layout(shapes.WHOLE_OBJECT, shapes.Shape(tuple(values[0]), None, None)), [values[0].values()]
+    else:
+        layout = shapes.layout(session, rows[0].shape)
+    columns = Columns.of(times, rests, written, layout.id, list(zip(*values, strict=True)))
+    group = RowGroup(rows[0].hash, layout, columns, range(len(rows)))
+    expired, group.expires, group.last_n, group.chunks = (column if any(column) else () for column in rare)
+    group.expired = list(map(bool, expired))
+    return group

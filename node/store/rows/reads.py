@@ -1,23 +1,23 @@
-"""Reading rows. Expired rows are left out unless asked for."""
+"""Reading rows, plain and packed alike. Expired rows are left out unless asked for."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache
-from itertools import groupby, islice
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry import summary
-from node.store.rows import keys, shapes
-from node.store.rows.columns import Columns
-from node.store.rows.counters import Entry, entry_columns
-from node.store.rows.groups import RowGroup
+from node.store.rows import blocks, keys, shapes
+from node.store.rows.blocks import Packed
+from node.store.rows.columns import pick
 from node.store.rows.keys import Position
-from node.store.rows.orderings import NEVER, PINNED_ROW
+from node.store.rows.orderings import BY_KEY, NEVER, PINNED_ROW
+from node.store.rows.partitions import Entry, entry_columns
 from node.wire.base import Fields
 
 # A partition's hash (empty unless the schema is HashRange) and a position in it.
@@ -25,6 +25,7 @@ Address = tuple[str, Position]
 
 
 class Row(Entry, gc=False):
+    hash: str
     exempt: int
     written: int
     expires: int | None
@@ -32,6 +33,7 @@ class Row(Entry, gc=False):
     shape: int
     body: bytes
     expired: bool
+    packed: bool = False
 
     @property
     def key_text(self) -> str:
@@ -60,19 +62,37 @@ class Span(Struct, frozen=True):
         """When the span is exactly one key."""
         return (self.hash, self.low) if self.hash is not None and self == self.point(self.hash, self.low) else None
 
-    def where(self) -> str:
-        terms = ["p.schema = :schema"]
-        if self.hash is not None:
-            terms.append("p.hash = :hash")
-        if self.low != keys.FIRST:
+    @property
+    def limits_written(self) -> bool:
+        return bool(self.written_since) or self.written_until != NEVER
+
+    def holds(self, row: Row) -> bool:
+        return (
+            self.hash in (None, row.hash)
+            and self.low <= (row.at, row.rest) < self.high
+            and (keys.is_dated(row.rest) or not self.dated)
+            and (not self.limits_written or self.written_since <= row.written < self.written_until)
+        )
+
+    def partitions_sql(self) -> str:
+        return "p.schema = :schema" if self.hash is None else "p.schema = :schema AND p.hash = :hash"
+
+    def rows_sql(self, skip_below: str | None = None) -> str:
+        terms = ["r.part = p.id"]
+        if skip_below:
+            terms.append(f"(r.at, r.rest) >= (max(:low_at, {skip_below}), iif({skip_below} > :low_at, x'', :low_rest))")
+        elif self.low != keys.FIRST:
             terms.append("(r.at, r.rest) >= (:low_at, :low_rest)")
         if self.high != keys.END:
             terms.append("(r.at, r.rest) < (:high_at, :high_rest)")
         if self.dated:
             terms.append("r.rest < x'ff'")
-        if self.written_since or self.written_until != NEVER:
+        if self.limits_written:
             terms.append("r.written >= :written_since AND r.written < :written_until")
         return " AND ".join(terms)
+
+    def where(self) -> str:
+        return f"{self.partitions_sql()} AND {self.rows_sql()}"
 
     def params(self, schema: Schema, now_us: int) -> dict[str, Any]:
         return {
@@ -100,19 +120,119 @@ ALL_ROWS = "partitions p CROSS JOIN rows r NOT INDEXED ON r.part = p.id"
 
 
 @lru_cache(maxsize=256)
-def _select(schema: Schema, where: str) -> str:
-    return (
-        f"SELECT {entry_columns(schema.spec.ordering)}, r.exempt, r.written, r.expires,"
-        f" iif(r.recency IS NULL, NULL, p.last_n), r.shape, r.body, {schema.expired_sql} FROM {ALL_ROWS} WHERE {where}"
-    )
+def _select(schema: Schema, rows: str, where: str) -> str:
+    """Gives the partition's id and how many of its rows are packed, then a Row, which is null if none is plain."""
+    return f"""SELECT p.id, p.packed, {entry_columns(schema.spec.ordering)}, p.hash, r.exempt, r.written, r.expires,
+            iif(r.recency IS NULL, NULL, p.last_n), r.shape, r.body, {schema.expired_sql}
+        FROM partitions p LEFT JOIN rows r NOT INDEXED ON {rows} WHERE {where}"""
+
+
+_HASH = 2 + Row.__struct_fields__.index("hash")
 
 
 def find(session: Session, schema: Schema, address: Address, now_us: int) -> Row | None:
     """The stored row, expired or not."""
     hash, (at, rest) = address
-    sql = _select(schema, "p.schema = :schema AND p.hash = :hash AND r.at = :at AND r.rest = :rest")
+    sql = _select(schema, "r.part = p.id AND r.at = :at AND r.rest = :rest", "p.schema = :schema AND p.hash = :hash")
     found = session.one(sql, {"schema": schema.id, "hash": hash, "at": at, "rest": rest, "now": now_us})
-    return Row(*found) if found else None
+    if found and found[2] is not None:
+        return Row(*found[2:])
+    piece = blocks.find(session, found[0], (at, rest)) if found and found[1] else None
+    return unpacked(session, schema, hash, piece, now_us)[0] if piece else None
+
+
+def unpacked(session: Session, schema: Schema, hash: str, piece: Packed, now_us: int) -> list[Row]:
+    return as_rows(session, hash, piece, expired_marks(session, schema, hash, piece, now_us) or [False] * len(piece))
+
+
+def as_rows(session: Session, hash: str, piece: Packed, expired: Sequence[bool]) -> list[Row]:
+    return [
+        Row(at, rest, at, None, None, False, size, None, hash, 0, written, None, None, shape, body, gone, True)
+        for (at, rest, size, written, shape, body), gone in zip(piece.plain_rows(session, hash), expired, strict=True)
+    ]
+
+
+def expired_marks(session: Session, schema: Schema, hash: str, piece: Packed, now_us: int) -> Sequence[bool]:
+    """For each row. Empty when none has expired."""
+    rules, spec = schema.rules, schema.rules.spec
+    if spec.packs:
+        if piece.block.first_at >= (cutoff_us := rules.key_cutoff_us(hash, now_us)):
+            return ()
+        expired = piece.block.rows_before(session, (cutoff_us, b""))
+        marks = [index < expired for index in piece.indexes]
+    else:  # the policy has changed, and re-indexing has yet to unpack this block
+        marks, cls = [], spec.class_and_cap(hash)[0]
+        for at, rest, _, written, shape, body in piece.plain_rows(session, hash):
+            values = shapes.unpack(session, hash, at, rest, shape, body)
+            marks.append(rules.is_expired(cls, *spec.expiry_of(hash, at, True, written, None, values)[:2], now_us))
+    return marks if any(marks) else ()
+
+
+def _packed(
+    session: Session, schema: Schema, part: int, span: Span, now_us: int, include_expired: bool, **options: Any
+) -> Iterator[Packed]:
+    hash = span.hash or ""
+    low = span.low if include_expired else max(span.low, (schema.rules.key_cutoff_us(hash, now_us), b""))
+    by_field = not (include_expired or schema.rules.spec.packs)
+    if not (by_field or span.limits_written):
+        return blocks.within(session, part, low, span.high, **options)
+
+    def kept(piece: Packed) -> Packed:
+        if span.limits_written:
+            written = pick(piece.block.open(session).written, piece.indexes)
+            piece = piece.where(span.written_since <= each < span.written_until for each in written)
+        marks = expired_marks(session, schema, hash, piece, now_us) if by_field and piece else ()
+        return piece.where(not expired for expired in marks) if marks else piece
+
+    options["bodies"] = True
+    return filter(None, map(kept, blocks.within(session, part, low, span.high, **options)))
+
+
+def _skip_below(schema: Schema) -> str | None:
+    """SQL for the key cutoff of partition `p`, or 0 if it has rows that the cutoff does not apply to."""
+    if not (schema.ready and schema.spec.ordering is BY_KEY and schema.rules.lifetimes_us):
+        return None
+    exempt = "p.undated OR EXISTS (SELECT 1 FROM pins WHERE schema = p.schema AND scope = 'row' AND hash = p.hash)"
+    return f"iif({exempt}, 0, coalesce({schema.rules.below_sql(BY_KEY)}, 0))"
+
+
+def pieces(
+    session: Session,
+    schema: Schema,
+    span: Span,
+    now_us: int,
+    *,
+    after: Address | None = None,
+    descending: bool = False,
+    include_expired: bool = False,
+    **options: Any,
+) -> Generator[tuple[str, Iterable[Row | Packed]], None, None]:
+    """Each partition's hash with its rows, in key order. `options` are those of `blocks.within`."""
+    direction, beyond = ("DESC", "<") if descending else ("ASC", ">")
+    steps = [(span, "")]
+    if after is not None:
+        hash, position = after
+        # The rest of the cursor's partition, then the later partitions: each is one seek.
+        steps = [(span, f" AND p.hash {beyond} :after")]
+        if span.hash in (None, hash):
+            remainder = {"high": position} if descending else {"low": keys.after(position)}
+            steps.insert(0, (span.narrowed(hash, **remainder), ""))
+    order = f"ORDER BY p.hash {direction}, r.at {direction}, r.rest {direction}"
+    for step, later in steps:
+        rows = (
+            step.rows_sql() if include_expired else f"{step.rows_sql(_skip_below(schema))} AND NOT {schema.expired_sql}"
+        )
+        params = step.params(schema, now_us) | {"after": after[0] if after else None}
+        sql = _select(schema, rows, f"{step.partitions_sql()}{later} {order}")
+        with closing(session.db.execute(sql, params)) as cursor:
+            for (part, packed, hash), found in groupby(cursor, itemgetter(0, 1, _HASH)):
+                plain = (Row(*each[2:]) for each in found if each[2] is not None)
+                if not packed:
+                    yield hash, plain
+                    continue
+                options["descending"] = descending
+                in_blocks = _packed(session, schema, part, step.narrowed(hash), now_us, include_expired, **options)
+                yield hash, blocks.interleave(session, plain, in_blocks, descending=descending)
 
 
 def scan(
@@ -124,72 +244,47 @@ def scan(
     after: Address | None = None,
     descending: bool = False,
     include_expired: bool = False,
+    damaged: list[str] | None = None,
 ) -> Generator[Row, None, None]:
-    """In key order. Close the iterator before the transaction ends."""
+    """In key order. Close the iterator before the transaction ends.
+
+    Given a list, a damaged block is named there and skipped, and does not raise.
+    """
     if after is None and (address := span.address):
         if (row := find(session, schema, address, now_us)) and (include_expired or not row.expired):
             yield row
         return
-    direction, beyond = ("DESC", "<") if descending else ("ASC", ">")
-    steps = [(span, "")]
-    if after is not None:
-        hash, position = after
-        # The rest of the cursor's partition, then the later partitions: each is one seek.
-        steps = [(span, f" AND p.hash {beyond} :after")]
-        if span.hash in (None, hash):
-            remainder = {"high": position} if descending else {"low": keys.after(position)}
-            steps.insert(0, (span.narrowed(hash, **remainder), ""))
-    alive = "" if include_expired else f" AND NOT {schema.expired_sql}"
-    for step, later in steps:
-        order = f"ORDER BY p.hash {direction}, r.at {direction}, r.rest {direction}"
-        sql = _select(schema, f"{step.where()}{later}{alive} {order}")
-        params = step.params(schema, now_us) | {"after": after[0] if after else None}
-        with closing(session.db.execute(sql, params)) as cursor:
-            for found in cursor:
-                yield Row(*found)
+    options: Any = {"after": after, "descending": descending, "include_expired": include_expired, "damaged": damaged}
+    with closing(pieces(session, schema, span, now_us, bodies=True, **options)) as found:
+        for hash, partition in found:
+            for piece in partition:
+                if isinstance(piece, Packed):
+                    # The caller may want only one row, so the rest are not built until it asks for a second.
+                    for part in (piece[-1:], piece[:-1]) if descending else (piece[:1], piece[1:]):
+                        yield from (
+                            unpacked(session, schema, hash, part, now_us)[:: -1 if descending else 1] if part else ()
+                        )
+                else:
+                    yield piece
 
 
 def count(session: Session, schema: Schema, span: Span, now_us: int) -> tuple[int, int]:
     """The rows stored in the span, and how many of them are expired."""
     if schema.ready and span == Span(span.hash):
         return summary.count_rows(session, schema, span.hash, now_us)
+    params = span.params(schema, now_us)
     stored, expired = session.one(
-        f"SELECT count(*), total({schema.expired_sql}) FROM {ALL_ROWS} WHERE {span.where()}",
-        span.params(schema, now_us),
+        f"SELECT count(*), total({schema.expired_sql}) FROM {ALL_ROWS} WHERE {span.where()}", params
     )
+    for part, hash in session.all(
+        f"SELECT id, hash FROM partitions p WHERE {span.partitions_sql()} AND packed", params
+    ):
+        rows, live = (
+            sum(map(len, _packed(session, schema, part, span.narrowed(hash), now_us, include_expired, damaged=[])))
+            for include_expired in (True, False)
+        )
+        stored, expired = stored + rows, expired + rows - live
     return stored, int(expired)
-
-
-def groups(
-    session: Session,
-    schema: Schema,
-    span: Span,
-    now_us: int,
-    *,
-    after: Address | None = None,
-    descending: bool = False,
-    include_expired: bool = False,
-    damaged: list[str] | None = None,
-) -> Generator[RowGroup, None, None]:
-    """The rows of `scan`, in bulk. Given a list, a damaged block is described there and skipped, and does not raise."""
-    found = scan(session, schema, span, now_us, after=after, descending=descending, include_expired=include_expired)
-    with closing(found):
-        for _, run in groupby(found, lambda row: (row.hash, row.shape or row.rest + bytes(str(row.at), "ascii"))):
-            while rows := list(islice(run, 64)):
-                values = [msgspec.json.decode(row.body) for row in rows]
-                if rows[0].shape:
-                    layout = shapes.layout(session, rows[0].shape)
-                else:
-                    layout = shapes.Layout(0, shapes.Shape(tuple(values[0]), None, None))
-                    values = [list(values[0].values())]
-                times, rests, written = zip(*((r.at, r.rest, r.written) for r in rows), strict=True)
-                columns = Columns.of(times, rests, written, 1, list(zip(*values, strict=True)))
-                group = RowGroup(rows[0].hash, layout, columns, range(len(rows)))
-                group.expired, group.expires, group.last_n, group.chunks = (
-                    column if any(column) else ()
-                    for column in zip(*((bool(r.expired), r.expires, r.last_n, r.chunk) for r in rows), strict=True)
-                )
-                yield group
 
 
 class PartitionSummary(Struct):
@@ -207,8 +302,17 @@ def partitions(session: Session, schema: Schema, now_us: int, after: str | None 
     for (hash,) in session.db.execute(sql, (schema.id, "" if after is None else after + "\0")):
         stored, expired = count(session, schema, Span(hash), now_us)
         if stored > expired:
-            ends = []
-            for descending in (False, True):
-                with closing(scan(session, schema, Span(hash, dated=True), now_us, descending=descending)) as rows:
-                    ends.append(next((row.at for row in rows), None))
+            ends = (_end_time(session, schema, hash, now_us, last=last) for last in (False, True))
             yield PartitionSummary(hash, stored - expired, *ends)
+
+
+def _end_time(session: Session, schema: Schema, hash: str, now_us: int, *, last: bool) -> int | None:
+    with closing(pieces(session, schema, Span(hash, dated=True), now_us, descending=last, damaged=[])) as found:
+        for _, partition in found:
+            for piece in partition:
+                return piece.position(session, -last)[0] if isinstance(piece, Packed) else piece.at
+    return None
+
+
+def whole_rows(session: Session, schema: Schema, hash: str, entries: list[Entry], now_us: int) -> list[Row]:
+    return [row for entry in entries if (row := find(session, schema, (hash, (entry.at, entry.rest)), now_us))]

@@ -6,6 +6,9 @@ import msgspec
 from msgspec import Struct
 
 from node.store.engine.session import Session, to_json
+from node.store.rows import blocks
+from node.store.rows.blocks import DamagedBlock
+from node.store.rows.columns import MIXED
 from node.store.rows.keys import key_text
 from node.wire.base import Fields
 
@@ -84,8 +87,15 @@ def known_fields(session: Session, schema_id: int) -> set[str] | None:
 
 
 def unused(session: Session) -> list[int]:
-    """Scans all rows."""
-    return [id for (id,) in session.all("SELECT id FROM shapes EXCEPT SELECT shape FROM rows")]
+    """Scans all rows, and opens every block."""
+    ids = {id for (id,) in session.all("SELECT id FROM shapes EXCEPT SELECT shape FROM rows")}
+    try:
+        for _, block in blocks.everything(session):
+            columns = block.open(session)
+            ids.difference_update([columns.shape] if columns.shape != MIXED else columns.field(0, range(block.rows)))
+    except DamagedBlock:  # it may use any of them
+        return []
+    return sorted(ids)
 
 
 def forget(session: Session, shape_ids: list[int]) -> None:

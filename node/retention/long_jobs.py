@@ -1,0 +1,96 @@
+"""Re-indexing, erasing by request and packing. Each goes in slices, as the sweep does, so writers barely wait."""
+
+from collections.abc import Callable
+from time import perf_counter, sleep
+
+from node import activity
+from node.errors import Conflict
+from node.retention import cadence
+from node.retention.clock_guard import ClockGuard
+from node.retention.progress import SweepState
+from node.retention.throttle import Throttle
+from node.store import Erasing, Reading, Schema, Store, Writing
+
+
+class LongJobs:
+    def __init__(self, store: Store, guard: ClockGuard, state: SweepState) -> None:
+        self._store, self._guard, self._state = store, guard, state
+
+    def reindex(self, schema: Schema) -> None:
+        """Returns when the schema's index suits its policy."""
+        with self._store.reading() as tx:
+            rows = tx.stored_rows(schema)
+        with activity.track(f"Indexing {schema.label}", rows) as progress:
+
+            def step(tx: Writing, now_us: int) -> bool:
+                if (current := tx.schema_by_id(schema.id)) is None or current.ready:
+                    return False
+                progress.done = min(progress.done + tx.reindex_step(current, now_us), rows)
+                return True
+
+            self._run(step)
+
+    def erase(self, schema: Schema, rows: int, start: Callable[[], int]) -> int:
+        """Carry out the erasing that `start` stores and numbers. Returns how many rows it took."""
+        with self._state.standing_back([schema.id]):
+            id = start()
+            with activity.track(f"Erasing {schema.label}", rows) as progress:
+
+                def step(tx: Writing, now_us: int) -> bool:
+                    current = tx.reload(schema)
+                    if (erasing := next((e for e in tx.erasings_under_way(current) if e.id == id), None)) is None:
+                        raise Conflict(f"{schema.label} was replaced while its rows were being erased.", "Try again.")
+                    tx.erase_step(current, erasing, now_us)
+                    progress.done = erasing.rows
+                    return not erasing.finished
+
+                self._run(step)
+        self._store.write(lambda tx: None)  # slices are not synced, and this is
+        return progress.done
+
+    def resume(self, seconds: float) -> bool:
+        """Work on what a crash or an upgrade left unfinished. True when there is more."""
+        with self._store.reading() as tx:
+            if not any(self._next_step(tx, schema) for schema in tx.schemas_with_unfinished_work()):
+                return False
+        return self._run(lambda tx, now: any(self.step(tx, s, now) for s in tx.schemas_with_unfinished_work()), seconds)
+
+    def step(self, tx: Writing, schema: Schema, now_us: int) -> bool:
+        """One step of the schema's unfinished work. False when none may be done now."""
+        work = self._next_step(tx, schema)
+        if isinstance(work, Erasing):
+            tx.erase_step(schema, work, now_us)
+        elif work:
+            tx.reindex_step(schema, now_us)
+        return bool(work)
+
+    def _next_step(self, tx: Reading, schema: Schema) -> Erasing | bool:
+        """An erasing whose command has gone goes on only when the sweep could, so that a pause stops it."""
+        if self._state.stands_back(schema.id):
+            return False
+        if schema.erasing and self._state.enabled and not (schema.paused or cadence.node_paused(tx)):
+            return tx.erasings_under_way(schema)[0]
+        return not schema.ready
+
+    def pack(self, seconds: float) -> bool:
+        """True when there is more."""
+        with self._store.reading() as tx:
+            if not tx.rows_to_pack():
+                return False
+        return self._run(Writing.pack_step, seconds)
+
+    def _run(self, step: Callable[[Writing, int], bool], seconds: float = float("inf")) -> bool:
+        """Repeats the step until it returns False, or the time is up. True in the latter case."""
+        throttle, share, end = Throttle(self._store), 0.5, perf_counter() + seconds
+        while (asked_at := perf_counter()) < end:
+            with self._store.writing() as tx:
+                throttle.begin_slice(asked_at, share)
+                now_us = self._guard.now_us()
+                while (more := step(tx, now_us)) and not throttle.should_stop():
+                    pass
+            if not more:
+                return False
+            share = throttle.end_slice()[1]
+            if rest_secs := throttle.rest_secs():
+                sleep(rest_secs)
+        return True

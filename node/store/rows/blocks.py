@@ -1,0 +1,288 @@
+"""Blocks: up to 64 neighbouring rows of a partition, compressed together.
+
+The blocks of a partition never overlap one another, though plain rows may lie among a block's rows. A packed row is
+dated by its key, and has no pin, chunk or lifetime of its own. So the narrow table `blocks` is enough to count and to
+choose rows, and only a block that a boundary falls in has to be opened.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import compress, repeat
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+import zstandard
+from msgspec import Struct
+
+from node.errors import Conflict, quoted
+from node.store.engine.session import Session, WrongErasure
+from node.store.rows import keys
+from node.store.rows.columns import Columns, pick
+from node.store.rows.keys import Position
+from node.values import limits
+
+MOST_ROWS = limits.ERASE_BATCH_KEYS
+# A point read decompresses a whole block, so blocks stay small, and a large row stays plain.
+MOST_BYTES = 16 * 1024
+LARGEST_ROW_BYTES = MOST_BYTES // 4
+# A partition's plain rows are packed once there are this many. Waiting for more would cost more page writes.
+WORTH_PACKING_ROWS = 16
+_OVERHEAD_BYTES = 48
+
+COLUMNS = "b.part, b.first_at, b.first_rest, b.last_at, b.last_rest, b.rows, b.bytes, b.stored, b.id"
+BODY = "(SELECT body FROM block_bodies WHERE id = b.id)"
+_LAST = "(b.last_at, b.last_rest)"
+_encode = msgspec.json.Encoder().encode
+# Keyed by the bytes themselves, so no write or rollback can make an entry wrong.
+_decode = lru_cache(maxsize=128)(Columns.decode)
+
+
+class DamagedBlock(Conflict):
+    code = "damaged_block"
+
+
+class Block(Struct, gc=False):
+    """`size` is that of its rows, as a byte cap counts them, and `stored` is the size of its body."""
+
+    part: int
+    first_at: int
+    first_rest: bytes
+    last_at: int
+    last_rest: bytes
+    rows: int
+    size: int
+    stored: int
+    id: int | None = None
+    body: bytes | None = None
+    opened: Columns | None = None
+
+    @property
+    def first(self) -> Position:
+        return self.first_at, self.first_rest
+
+    @property
+    def last(self) -> Position:
+        return self.last_at, self.last_rest
+
+    @property
+    def disk_bytes(self) -> int:
+        return self.stored + _OVERHEAD_BYTES
+
+    def open(self, session: Session) -> Columns:
+        if self.opened is None:
+            try:
+                self.opened = _decode(self.body or session.one(f"SELECT {BODY} FROM (SELECT ? AS id) b", (self.id,)))
+            except (zstandard.ZstdError, TypeError):  # the latter when the body is missing
+                raise self._damaged(session) from None
+        return self.opened
+
+    def _damaged(self, session: Session) -> DamagedBlock:
+        label, hash = session.one(
+            "SELECT label, hash FROM partitions p JOIN schemas s ON s.id = p.schema WHERE p.id = ?", (self.part,)
+        )
+        return DamagedBlock(
+            f"A block of {self.rows} rows in {label} is damaged: the keys from {keys.key_text(*self.first)} to "
+            f"{keys.key_text(*self.last)}{f' in partition {quoted(hash)}' if hash else ''}.",
+            "Restore a backup to get them back, or erase that span of time with `lastdb delete`.",
+        )
+
+    def rows_before(self, session: Session, position: Position) -> int:
+        if position <= (self.first_at, self.first_rest):
+            return 0
+        if position > (self.last_at, self.last_rest):
+            return self.rows
+        columns = self.open(session)
+        index = bisect_left(columns.times, position[0])
+        return bisect_left(range(self.rows), position, index, key=columns.position) if position[1] else index
+
+
+class Packed(Struct, gc=False):
+    """Some of a block's rows, in key order."""
+
+    block: Block
+    indexes: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.indexes)
+
+    def __getitem__(self, part: slice) -> "Packed":
+        return Packed(self.block, self.indexes[part])
+
+    def where(self, marks: Iterable[object]) -> "Packed":
+        return Packed(self.block, list(compress(self.indexes, marks)))
+
+    def position(self, session: Session, index: int) -> Position:
+        block, index = self.block, self.indexes[index]
+        if index in (0, block.rows - 1):
+            return block.last if index else block.first
+        return block.open(session).position(index)
+
+    def size(self, session: Session, hash: str) -> int:
+        if len(self.indexes) == self.block.rows:
+            return self.block.size
+        return self.block.open(session).select(self.indexes).size() + len(hash.encode()) * len(self.indexes)
+
+    def plain_rows(self, session: Session, hash: str) -> list[tuple[int, bytes, int, int, int, bytes]]:
+        """Each row as the table `rows` would have it: at, rest, size, written, shape and body."""
+        columns, indexes, hash_bytes = self.block.open(session), self.indexes, len(hash.encode())
+        shapes, values = columns.rows(indexes)
+        rests = pick(columns.rests, indexes) if columns.rests else repeat(b"")
+        stored = zip(pick(columns.times, indexes), rests, pick(columns.written, indexes), shapes, map(_encode, values))  # noqa: B905
+        return [
+            (at, rest, hash_bytes + keys.text_bytes(at, rest) + len(body), written, shape, body)
+            for at, rest, written, shape, body in stored
+        ]
+
+
+def build(part: int, hash: str, columns: Columns) -> list[Block]:
+    """One block, or as many as it takes for each to be small enough."""
+    body, size = columns.encode()
+    size += len(hash.encode()) * columns.count
+    if size > MOST_BYTES and columns.count > 1:
+        most = -(-columns.count // -(-size // MOST_BYTES))
+        return [
+            block for rows in cut_up(range(columns.count), most) for block in build(part, hash, columns.select(rows))
+        ]
+    return [
+        Block(part, *columns.position(0), *columns.position(-1), columns.count, size, len(body), None, body, columns)
+    ]
+
+
+def cut_up(indexes: range, most: int) -> list[range]:
+    return [indexes[start : start + most] for start in range(0, len(indexes), most)]
+
+
+def replace(session: Session, old: list[Block], new: list[Block]) -> None:
+    db = session.db
+    if old:
+        before = db.total_changes()
+        db.executemany(
+            "DELETE FROM blocks WHERE part = ? AND last_at = ? AND last_rest = ? AND id = ? AND rows = ?",
+            [(block.part, block.last_at, block.last_rest, block.id, block.rows) for block in old],
+        )
+        if (matched := db.total_changes() - before) != len(old):
+            raise WrongErasure(f"{len(old)} blocks were chosen but {matched} matched")
+        ids = _encode([block.id for block in old])
+        db.execute("DELETE FROM block_bodies WHERE id IN (SELECT value FROM json_each(CAST(? AS TEXT)))", (ids,))
+    if new:
+        # Bodies go at the end of their table, so that a commit fills whole pages and dirties few.
+        for id, block in enumerate(new, session.one("SELECT coalesce(max(id), 0) + 1 FROM block_bodies")):
+            block.id = id
+        db.executemany("INSERT INTO block_bodies VALUES (?, ?)", [(block.id, block.body) for block in new])
+        db.executemany(
+            "INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [(b.part, b.last_at, b.last_rest, b.first_at, b.first_rest, b.rows, b.size, b.stored, b.id) for b in new],
+        )
+
+
+def _select(comparison: str, *, bodies: bool) -> str:
+    order = "DESC" if "<" in comparison else "ASC"
+    return f"""SELECT {COLUMNS}{f", {BODY}" if bodies else ""} FROM blocks b
+        WHERE b.part = ? AND {_LAST} {comparison} (?, ?) ORDER BY b.last_at {order}, b.last_rest {order} LIMIT ?"""
+
+
+_SELECT = {(way, bodies): _select(way, bodies=bodies) for way in (">=", "<") for bodies in (False, True)}
+
+
+def first_from(session: Session, part: int, position: Position, *, body: bool = False) -> Block | None:
+    """The block that would hold this key, or else the next one."""
+    found = session.one(_SELECT[">=", body], (part, *position, 1))
+    return Block(*found) if found else None
+
+
+def last_before(session: Session, part: int, position: Position) -> Block | None:
+    found = session.one(_SELECT["<", True], (part, *position, 1))
+    return Block(*found) if found else None
+
+
+def find(session: Session, part: int, position: Position) -> Packed | None:
+    block = first_from(session, part, position, body=True)
+    if block and block.first <= position:
+        index = block.rows_before(session, position)
+        if block.open(session).position(index) == position:
+            return Packed(block, range(index, index + 1))
+    return None
+
+
+def overlapping(
+    session: Session, part: int, low: Position, high: Position, descending: bool = False, bodies: bool = False
+) -> Iterator[Block]:
+    """Read in pages, so that no cursor is open while the caller changes the table."""
+    if descending and high != keys.END and (block := first_from(session, part, high)) and block.first < high:
+        yield block
+    sql, start, most = _SELECT["<" if descending else ">=", bodies], high if descending else low, 2 if bodies else 16
+    while True:
+        page = []
+        for found in (cursor := session.db.execute(sql, (part, *start, most))):
+            if found[3:5] < low if descending else found[1:3] >= high:
+                cursor.close()
+                break
+            page.append(Block(*found))
+        yield from page
+        if len(page) < most:
+            return
+        start, most = page[-1].last if descending else keys.after(page[-1].last), min(8 * most, 64)
+
+
+def within(
+    session: Session,
+    part: int,
+    low: Position,
+    high: Position,
+    *,
+    descending: bool = False,
+    bodies: bool = False,
+    damaged: list[str] | None = None,
+) -> Iterator[Packed]:
+    """The packed rows from `low` up to `high`. Given a list, a damaged block is named there, and does not raise."""
+    for block in overlapping(session, part, low, high, descending, bodies) if low < high else ():
+        try:
+            if bodies:
+                block.open(session)
+            if low[0] < block.first_at and block.last_at < high[0]:
+                yield Packed(block, range(block.rows))
+            elif indexes := range(block.rows_before(session, low), block.rows_before(session, high)):
+                yield Packed(block, indexes)
+        except DamagedBlock as error:
+            if damaged is None:
+                raise
+            damaged.append(error.message)
+
+
+class _Positioned(Protocol):
+    at: int
+    rest: bytes
+
+
+R = TypeVar("R", bound=_Positioned)
+
+
+def interleave(
+    session: Session, plain: Iterator[R], packed: Iterable[Packed], *, descending: bool = False
+) -> Iterator[R | Packed]:
+    """Merge a partition's plain and packed rows by key."""
+    row = next(plain, None)
+    for piece in packed:
+        while row is not None:
+            try:
+                count = bisect_left(piece.indexes, piece.block.rows_before(session, (row.at, row.rest)))
+            except DamagedBlock:  # it can still be erased whole
+                break
+            if count == (0 if descending else len(piece)):
+                break
+            first, piece = (piece[count:], piece[:count]) if descending else (piece[:count], piece[count:])
+            if first:
+                yield first
+            yield row
+            row = next(plain, None)
+        yield piece
+    if row is not None:
+        yield row
+        yield from plain
+
+
+def everything(session: Session, where: str = "true", params: Sequence[Any] = ()) -> Iterator[tuple[str, Block]]:
+    """With the hash of each one's partition."""
+    sql = f"SELECT p.hash, {COLUMNS}, {BODY} FROM partitions p CROSS JOIN blocks b ON b.part = p.id WHERE {where}"
+    return ((hash, Block(*block)) for hash, *block in session.db.execute(sql, params))

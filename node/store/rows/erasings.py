@@ -1,0 +1,122 @@
+"""Erasing by request: a truncate, a drop or a delete. It is stored, and so goes on in steps and after a crash.
+
+It takes only the rows that were there when it began. Write times cannot tell which those are, since an import may bring
+its own, so each row written meanwhile is listed as spared.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from node.store.catalog import audit
+from node.store.catalog import schemas as catalog
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session, to_json
+from node.store.expiry import summary
+from node.store.rows import partitions, reads
+from node.store.rows.blocks import Packed
+from node.store.rows.erase import Due, erase
+from node.store.rows.reads import Address, Row, Span
+from node.wire.base import Key
+
+
+class Erasing(Struct):
+    """`action` and `details` go into the audit at the end, and the audit then forgets the key `forgotten`."""
+
+    action: str
+    span: Span
+    details: dict[str, Any]
+    forgotten: tuple[str | None, str | None] | None = None
+    done_through: Address | None = None
+    rows: int = 0
+    id: int = 0
+    finished: bool = False
+
+
+def start(session: Session, schema: Schema, erasing: Erasing) -> int:
+    catalog.update(session, schema, erasing=True)
+    return int(session.one("INSERT INTO erasings VALUES (NULL, ?, ?) RETURNING id", (schema.id, to_json(erasing))))
+
+
+def under_way(session: Session, schema: Schema) -> list[Erasing]:
+    found = session.all("SELECT id, state FROM erasings WHERE schema = ?", (schema.id,)) if schema.erasing else ()
+    return [msgspec.structs.replace(msgspec.json.decode(state, type=Erasing), id=id) for id, state in found]
+
+
+def cancel_all(session: Session) -> None:
+    session.run("DELETE FROM erasings; DELETE FROM spared; UPDATE schemas SET erasing = 0 WHERE erasing")
+    session.refresh()
+
+
+def spare(session: Session, erasing: Erasing, address: Address) -> None:
+    if erasing.span.hash in (None, address[0]) and (erasing.done_through is None or address > erasing.done_through):
+        session.run("INSERT OR IGNORE INTO spared VALUES (?, ?, ?, ?)", (erasing.id, address[0], *address[1]))
+
+
+def takes(session: Session, schema: Schema, erasing: Erasing, row: Row) -> bool:
+    is_ahead = erasing.done_through is None or (row.hash, (row.at, row.rest)) > erasing.done_through
+    sql = "SELECT 1 FROM spared WHERE erasing = ? AND hash = ? AND at = ? AND rest = ?"
+    return (
+        is_ahead
+        and erasing.span.holds(row)
+        and not row.pinned_in(schema)
+        and not session.one(sql, (erasing.id, row.hash, row.at, row.rest))
+    )
+
+
+def save(session: Session, erasing: Erasing) -> None:
+    session.run("UPDATE erasings SET state = ? WHERE id = ?", (to_json(erasing), erasing.id))
+
+
+def _pieces(session: Session, schema: Schema, erasing: Erasing, now_us: int) -> Iterator[tuple[str, Row | Packed]]:
+    options: Any = {"after": erasing.done_through, "include_expired": True, "damaged": []}
+    with closing(reads.pieces(session, schema, erasing.span, now_us, **options)) as found:
+        yield from ((hash, piece) for hash, partition in found for piece in partition)
+
+
+def step(session: Session, schema: Schema, erasing: Erasing, now_us: int) -> None:
+    """Nothing is packed while this is under way, so a spared row is always plain."""
+    due = Due(erasing.action)
+    erasing.finished = True
+    for hash, piece in (found := _pieces(session, schema, erasing, now_us)):
+        partition = partitions.get(session, schema, hash)
+        if isinstance(piece, Packed):
+            last = piece.position(session, -1)
+            went_on = schema.pins.cover(hash) or (partition and due.take(partition, piece))
+        else:
+            last = (piece.at, piece.rest)
+            went_on = not takes(session, schema, erasing, piece) or (partition and due.take(partition, [piece]))
+        if went_on:
+            erasing.done_through = (hash, last)
+        if not (went_on and due.has_time(1)):
+            erasing.finished = False
+            found.close()  # type: ignore[attr-defined]
+    erasing.rows += erase(session, schema, due, audit.USER, now_us)
+    if erasing.finished:
+        _finish(session, schema, erasing, now_us)
+    elif through := erasing.done_through:
+        sql = "DELETE FROM spared WHERE erasing = ? AND (hash, at, rest) <= (?, ?, ?)"
+        session.run(sql, (erasing.id, through[0], *through[1]))
+        save(session, erasing)
+
+
+def _finish(session: Session, schema: Schema, erasing: Erasing, now_us: int) -> None:
+    session.run("DELETE FROM spared WHERE erasing = ?", (erasing.id,))
+    session.run("DELETE FROM erasings WHERE id = ?", (erasing.id,))
+    if erasing.forgotten:
+        audit.forget_key(session, schema.label, Key(*erasing.forgotten))
+    # A delete's entry has always been its `after`, and that of a truncate or a drop its `before`.
+    sides = (None, {"rows": erasing.rows, **erasing.details})
+    audit.record_change(
+        session, now_us, schema.label, erasing.action, *(sides if erasing.action == "delete" else sides[::-1])
+    )
+    others = under_way(session, schema)
+    if erasing.action == "drop" and not summary.stored_rows(session, schema):
+        for other in others:
+            session.run("DELETE FROM erasings WHERE id = ?", (other.id,))
+        catalog.remove(session, schema)
+    elif not others:
+        catalog.update(session, schema, erasing=False)

@@ -1,0 +1,132 @@
+"""Moving rows between their plain and packed forms. No reader can tell that it has happened."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import accumulate
+
+import msgspec
+
+from node.store.catalog import schemas as catalog
+from node.store.engine.session import Session, WrongErasure
+from node.store.rows import blocks, keys, partitions, shapes
+from node.store.rows.blocks import Block, DamagedBlock, Packed
+from node.store.rows.columns import MIXED, Columns
+from node.store.rows.partitions import Entry, Partition
+
+PACKABLE = f"""r.exempt = 0 AND r.deadline IS NULL AND r.recency IS NULL AND r.chunk IS NULL
+    AND r.size <= {blocks.LARGEST_ROW_BYTES}"""
+_IN_RANGE = f"r.part = ? AND (r.at, r.rest) >= (?, ?) AND (r.at, r.rest) < (?, ?) AND {PACKABLE}"
+_ROWS_A_STEP = 2 * blocks.MOST_ROWS
+_BYTES_A_STEP = 4 * blocks.MOST_BYTES
+_PARTITIONS_A_STEP = 4
+
+_decode = msgspec.json.Decoder().decode
+
+
+def waiting(session: Session, most: int = 1) -> list[tuple[int, str]]:
+    """Partitions that are worth packing. A schema that is being counted or erased by request waits for that."""
+    return session.all(
+        f"""SELECT p.schema, p.hash FROM partitions p INDEXED BY partitions_to_pack CROSS JOIN schemas s
+        WHERE p.packable >= {blocks.WORTH_PACKING_ROWS} AND s.id = p.schema AND s.is_counted AND NOT s.erasing
+        ORDER BY p.id LIMIT ?""",
+        (most,),
+    )
+
+
+def step(session: Session, now_us: int) -> bool:
+    """Pack a few blocks' worth of rows. False when there was nothing to do."""
+    work = 0
+    for schema_id, hash in waiting(session, _PARTITIONS_A_STEP):
+        schema = catalog.get(session, schema_id)
+        if work < _ROWS_A_STEP and schema and (partition := partitions.get(session, schema, hash)):
+            work += _pack_some(session, partitions.changing(session, schema, partition, now_us)) + 1
+    return work > 0
+
+
+def _pack_some(session: Session, partition: Partition) -> int:
+    """Packs the first rows that lie before one and the same block, or in it. Returns how many."""
+    found = session.all(
+        f"""SELECT r.at, r.rest, r.written, r.shape, r.body, r.size FROM rows r WHERE {_IN_RANGE}
+        ORDER BY r.at, r.rest LIMIT {_ROWS_A_STEP}""",
+        (partition.id, partition.pack_from, b"", *keys.END),
+    )
+    if not found or not partition.schema.spec.packs:
+        partition.packable = 0
+        return 0
+    first = found[0][:2]
+    following = blocks.first_from(session, partition.id, first) if partition.packed else None
+    around = following if following and following.first < first else None
+    limit = around.last if around else following.first if following else keys.END
+    times, rests, written, shape_ids, bodies, sizes = zip(*found[: bisect_left(found, limit)], strict=True)
+    count = min(len(times), bisect_left(list(accumulate(sizes)), _BYTES_A_STEP) + 1)
+    values = _decode(b"[%b]" % b",".join(bodies[:count]))
+    if (shape := shape_ids[0]) != shapes.WHOLE_OBJECT and shape_ids.count(shape) == len(shape_ids):
+        time_field = shapes.layout(session, shape).stored.get(partition.schema.info.time_field or "")
+        fields = list(zip(*values, strict=True))
+    else:
+        shape, time_field, fields = MIXED, None, [shape_ids[:count], values]
+    columns = Columns.of(times[:count], rests[:count], written[:count], shape, fields, time_field)
+    try:
+        old, new = _merged(session, partition, around, columns) if around else appended(session, partition, columns)
+    except DamagedBlock:  # the rows that lie in it stay plain
+        partition.pack_from = limit[0] + 1
+        return 0
+
+    end = keys.after(columns.position(-1))
+    if (removed := session.run(f"DELETE FROM rows AS r WHERE {_IN_RANGE}", (partition.id, *first, *end))) != count:
+        raise WrongErasure(f"{count} rows were packed but {removed} matched")
+    partition.count_packable(times[:count], sizes[:count], -1)
+    partition.pack_from = end[0]
+    swap(session, partition, old, new)
+    return count
+
+
+def appended(session: Session, partition: Partition, columns: Columns) -> tuple[list[Block], list[Block]]:
+    """The blocks to remove and to add, for rows that no block overlaps. They first fill the block before them."""
+    old, start = [], 0
+    last = blocks.last_before(session, partition.id, columns.position(0)) if partition.packed else None
+    new = []
+    if last and last.rows < blocks.MOST_ROWS and last.size < blocks.MOST_BYTES // 2:
+        try:
+            start = min(blocks.MOST_ROWS - last.rows, columns.count)
+            new = blocks.build(
+                partition.id, partition.hash, last.open(session).followed_by(columns.select(range(start)))
+            )
+            old = [last]
+        except DamagedBlock:
+            start = 0
+    for rows in blocks.cut_up(range(start, columns.count), blocks.MOST_ROWS):
+        new += blocks.build(partition.id, partition.hash, columns.select(rows))
+    return old, new
+
+
+def _merged(session: Session, partition: Partition, block: Block, late: Columns) -> tuple[list[Block], list[Block]]:
+    """The blocks are of equal size, so that each has room for more late rows."""
+    both = block.open(session).followed_by(late)
+    order: Sequence[int] = sorted(range(both.count), key=both.position)
+    most = -(-both.count // -(-both.count // blocks.MOST_ROWS))
+    parts = [both.select(order[rows.start : rows.stop]) for rows in blocks.cut_up(range(both.count), most)]
+    return [block], [each for part in parts for each in blocks.build(partition.id, partition.hash, part)]
+
+
+def swap(session: Session, partition: Partition, old: list[Block], new: list[Block]) -> None:
+    """The new blocks have every row of the old ones, so the partition's oldest row is still there."""
+    blocks.replace(session, old, new)
+    lost = partition.lost_oldest, partition.lost_rows
+    for sign, each in ((-1, old), (1, new)):
+        for block in each:
+            partition.count_block(session, block, sign)
+    partition.lost_oldest, partition.lost_rows = lost
+
+
+def unpack(session: Session, partition: Partition, piece: Packed) -> None:
+    """Make these rows plain. The partition must be `changing`."""
+    rows = piece.plain_rows(session, partition.hash)
+    session.run_many(
+        f"""INSERT INTO rows (part, exempt, undated, at, rest, size, written, shape, body)
+        VALUES ({partition.id}, 0, 0, ?, ?, ?, ?, ?, ?)""",
+        rows,
+    )
+    for at, rest, size, *_ in rows:
+        partition.count(Entry(at, rest, at, None, None, False, size, None), 1)
+    partition.cut(piece)

@@ -1,0 +1,345 @@
+"""A partition's counters. Every change to its rows is counted here in memory, and stored when the session flushes."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+from operator import ne
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session, WrongErasure
+from node.store.expiry.rules import FAR_AHEAD_US
+from node.store.rows import blocks
+from node.store.rows.blocks import Block, DamagedBlock, Packed
+from node.store.rows.keys import Position
+from node.store.rows.orderings import BY_DEADLINE, BY_KEY, BY_RECENCY, NEVER, PINNED_ROW, Ordering
+
+# What a plain row takes on disk beyond its size, and the unit in which a chunk file takes space.
+ROW_OVERHEAD_BYTES = 10
+FILE_BLOCK_BYTES = 4096
+
+# A place in an ordering: the ordering's value, then the key.
+Point = tuple[int, int, bytes]
+
+
+class Entry(Struct, gc=False):
+    """What a plain row adds to the counters. A pinned row has no stamp, deadline or recency, and is not undated."""
+
+    at: int
+    rest: bytes
+    stamp: int | None
+    deadline: int | None
+    recency: int | None
+    undated: bool
+    size: int
+    chunk: str | None
+
+
+def entry_columns(ordering: Ordering) -> str:
+    return (
+        f"r.at, r.rest, {ordering.value}, {BY_DEADLINE.value}, {BY_RECENCY.value},"
+        f" r.undated AND r.exempt < {PINNED_ROW}, r.size, r.chunk"
+    )
+
+
+class Partition(Struct, gc=False, eq=False):
+    """The fields up to `id` are the columns of `partitions`, which format_1.sql and format_2.sql explain.
+
+    Call `changing` before any change.
+    """
+
+    rows: int
+    ranked: int
+    bytes: int
+    disk: int
+    packed: int
+    packable: int
+    pack_from: int
+    top: int
+    cls: int
+    keep_last: int | None
+    oldest: int | None
+    first_deadline: int | None
+    recent: int
+    undated: int
+    last_n: int | None
+    ahead: int | None
+    oversize: int
+    live_from: int
+    deadline_from: int
+    live_below: int
+    recent_below: int
+    id: int
+    hash: str
+    schema: Schema
+    # While the partition is being counted afresh, the rows from here on are left to that count.
+    uncounted_from: Position | None = None
+    # For each ordering, a point before which a cap counts no row, so that those rows are stepped over only once.
+    first_live: dict[str, Point] | None = None
+    # The rest is what the next flush needs.
+    stored: tuple[Any, ...] | None = None
+    notice_after_us: int = 0
+    lost_rows: bool = False
+    lost_oldest: bool = False
+    cuts: dict[int | None, tuple[Block, set[int]]] | None = None
+
+    def count(self, row: Entry, sign: int) -> None:
+        """`sign` is 1 for a row that is added, and -1 for one that is removed."""
+        self.rows += sign
+        stamp, deadline, recency, size = row.stamp, row.deadline, row.recency, row.size
+        if sign < 0:
+            self.lost_rows = True
+            self.lost_oldest |= stamp == self.oldest or (deadline is not None and deadline == self.first_deadline)
+        elif row.at > self.top:
+            self.top = row.at
+        if self.uncounted_from and (row.at, row.rest) >= self.uncounted_from:
+            return
+        self.disk += sign * (size + (-size % FILE_BLOCK_BYTES if row.chunk else ROW_OVERHEAD_BYTES))
+        if row.undated:
+            self.undated += sign
+        is_live = stamp is None or stamp >= self.live_from
+        if deadline is not None:
+            is_live = is_live and deadline >= self.deadline_from
+            if sign > 0 and deadline < (self.first_deadline or NEVER):
+                self.first_deadline = deadline
+        if recency is not None and is_live and recency < (self.recent_below or NEVER):
+            self.recent += sign
+            self._may_be_first(BY_RECENCY.column, recency)
+        if stamp is None:
+            return
+        if is_live and stamp < (self.live_below or NEVER):
+            self.ranked += sign
+            self.bytes += sign * size
+        if sign > 0:
+            self.note_new(stamp, stamp, size)
+        is_plain = deadline is None and recency is None and row.chunk is None
+        if is_plain and size <= blocks.LARGEST_ROW_BYTES and self.schema.spec.packs:
+            self.note_packable(stamp, sign)
+
+    def count_packable(self, times: Sequence[int], sizes: Sequence[int], sign: int) -> None:
+        """As `count`, for many rows that are in order and could be packed. Remove rows this way only to pack them."""
+        start, stop = bisect_left(times, self.live_from), bisect_left(times, self.live_below or NEVER)
+        self.rows += sign * len(times)
+        self.disk += sign * (sum(sizes) + ROW_OVERHEAD_BYTES * len(times))
+        self.ranked += sign * max(stop - start, 0)
+        self.bytes += sign * sum(sizes[start:stop])
+        self.note_packable(times[0], sign * len(times))
+        if sign > 0:
+            self.top = max(self.top, times[-1])
+            self.note_new(times[0], times[-1], max(sizes))
+        else:
+            self.lost_rows = True
+
+    def note_packable(self, first: int, rows: int) -> None:
+        if not self.packable or first < self.pack_from:
+            self.pack_from = first
+        self.packable = max(self.packable + rows, 0)
+
+    def note_new(self, oldest: int, newest: int, largest: int) -> None:
+        """Of rows that have just been counted: the range of their stamps, and a size that none exceeds."""
+        if self.oldest is None or oldest < self.oldest:
+            self.oldest = oldest
+        if newest > self.notice_after_us and newest > (self.ahead or 0):
+            self.ahead = newest
+        spec = self.schema.spec
+        if spec.max_bytes and largest > spec.max_bytes:
+            self.oversize = True
+        if self.first_live:
+            self._may_be_first(spec.ordering.column, oldest)
+
+    def _may_be_first(self, column: str, value: int) -> None:
+        if self.first_live and column in self.first_live:
+            self.first_live[column] = min(self.first_live[column], (value, 0, b""))
+
+    def count_block(self, session: Session, block: Block, sign: int) -> None:
+        self.rows += sign * block.rows
+        self.packed += sign * block.rows
+        if sign < 0:
+            self.lost_rows = True
+            self.lost_oldest |= block.first_at == self.oldest
+        elif block.last_at > self.top:
+            self.top = block.last_at
+        if self.uncounted_from is None or block.last < self.uncounted_from:
+            self.weigh_block(session, block, sign)
+
+    def weigh_block(self, session: Session, block: Block, sign: int) -> None:
+        self.disk += sign * block.disk_bytes
+        rows, size = self.live_in(session, block) if self.live_from or self.live_below else (block.rows, block.size)
+        self.ranked += sign * rows
+        self.bytes += sign * size
+        if sign > 0:
+            self.note_new(block.first_at, block.last_at, block.size)
+
+    def live_in(self, session: Session, block: Block) -> tuple[int, int]:
+        """The rows and bytes of the block that a cap counts."""
+        try:
+            start, stop = (block.rows_before(session, (at, b"")) for at in (self.live_from, self.live_below or NEVER))
+        except DamagedBlock:  # counting too little is the safe side
+            return 0, 0
+        return (stop - start, Packed(block, range(start, stop)).size(session, self.hash)) if start < stop else (0, 0)
+
+    def cut(self, piece: Packed) -> None:
+        """Take these rows out of their block. It is rewritten at the next flush, once for all its cuts."""
+        if self.cuts is None:
+            self.cuts = {}
+        block = piece.block
+        if (known := self.cuts.get(block.id)) is None:
+            self.cuts[block.id] = (block, set(piece.indexes))
+        elif known[1].isdisjoint(piece.indexes):
+            known[1].update(piece.indexes)
+        else:
+            raise WrongErasure("a packed row was chosen twice")
+
+
+_COLUMNS = ["class" if name == "cls" else name for name in Partition.__struct_fields__]
+_ID, _CLASS, _UNDATED = (_COLUMNS.index(name) for name in ("id", "class", "undated"))
+_SELECT = f"SELECT {', '.join(_COLUMNS[: _ID + 2])} FROM partitions WHERE schema = ?"
+
+
+class Watch:
+    """What other transactions have done to a schema while some work on it was between two of its own."""
+
+    def __init__(self) -> None:
+        self.own_transaction = 0
+        self.lost_rows = False
+        self.changed: set[str] = set()
+
+
+def get(session: Session, schema: Schema, hash: str) -> Partition | None:
+    if (partition := session.partitions.get((schema.id, hash))) is None:
+        found = session.one(f"{_SELECT} AND hash = ?", (schema.id, hash))
+        return _remember(session, schema, found) if found else None
+    partition.schema = schema
+    return partition  # type: ignore[no-any-return]
+
+
+def page(session: Session, schema: Schema, first_hash: str, most: int) -> list[Partition]:
+    found = session.all(f"{_SELECT} AND hash >= ? ORDER BY hash LIMIT ?", (schema.id, first_hash, most))
+    return [session.partitions.get((schema.id, each[-1])) or _remember(session, schema, each) for each in found]
+
+
+def create(session: Session, schema: Schema, hash: str) -> Partition:
+    cls, cap = schema.spec.class_and_cap(hash)
+    session.run(
+        "INSERT INTO partitions (schema, class, hash, keep_last) VALUES (?, ?, ?, ?)", (schema.id, cls, hash, cap)
+    )
+    nothing = (0, 0, 0, 0, 0, 0, 0, -1, cls, cap, None, None, 0, 0, None, None, 0, 0, 0, 0, 0)
+    return _remember(session, schema, (*nothing, session.db.last_insert_rowid(), hash))
+
+
+def _remember(session: Session, schema: Schema, columns: tuple[Any, ...]) -> Partition:
+    partition = Partition(*columns, schema)  # type: ignore[call-arg]
+    if not schema.is_counted and (place := recount_place(session, schema))[0] == partition.hash:
+        partition.uncounted_from = place[1]
+    session.partitions[schema.id, partition.hash] = partition
+    return partition
+
+
+def recount_place(session: Session, schema: Schema) -> tuple[str, Position]:
+    """How far the counting afresh of a schema has come."""
+    return session.setting(f"recount:{schema.id}", tuple[str, Position]) or ("", (0, b""))
+
+
+def changing(session: Session, schema: Schema, partition: Partition, now_us: int) -> Partition:
+    partition.schema = schema
+    if partition.stored is None:
+        if not session.changed_partitions:
+            session.unwritten.insert(0, lambda: _flush(session))
+        session.changed_partitions.append(partition)
+        partition.stored = astuple(partition)[: _ID + 1]
+        # A byte cap must find every row that is ahead, wherever the clock goes. Otherwise only `status` looks for them.
+        partition.notice_after_us = 0 if schema.spec.max_bytes else now_us + FAR_AHEAD_US // 2
+    return partition
+
+
+def unstored_bytes(session: Session, schema: Schema) -> int:
+    """What the next flush will add to the bytes that the schema's byte cap counts."""
+    changed = (p for p in session.changed_partitions if p.schema.id == schema.id and schema.spec.covers(p.cls))
+    return sum(p.bytes - p.stored[_COLUMNS.index("bytes")] for p in changed)
+
+
+def find_oldest(session: Session, ordering: Ordering, partitions: list[Partition]) -> None:
+    """Seek each one's oldest stamp and first deadline, which are no less than they were."""
+    params = [(partition.id, partition.oldest, partition.first_deadline, partition.packed) for partition in partitions]
+    found: list[Any] = session.db.executemany(_oldest_sql(ordering), params).fetchall()
+    for partition, (oldest, packed, deadline) in zip(partitions, found, strict=True):
+        partition.oldest = oldest if packed is None or (oldest is not None and oldest < packed) else packed
+        partition.first_deadline = deadline
+
+
+@cache
+def _oldest_sql(age: Ordering) -> str:
+    oldest, deadline = (
+        f"(SELECT r.{each.column} FROM {each.table} WHERE {each.within(low, str(NEVER), '?1')} ORDER BY 1 LIMIT 1)"
+        for each, low in ((age, "?2"), (BY_DEADLINE, "?3"))
+    )
+    packed = "(SELECT first_at FROM blocks WHERE part = ?1 ORDER BY last_at, last_rest LIMIT 1)"
+    return f"SELECT {oldest}, iif(?4 AND {age is BY_KEY}, {packed}, NULL), iif(?3 IS NULL, NULL, {deadline})"
+
+
+@cache
+def _update_sql(changed: tuple[bool, ...]) -> str:
+    # SQLite rewrites every index on a column that is named, so the columns after `top` are named only if they changed.
+    named = [number for number, is_named in enumerate((True,) * _CLASS + changed) if is_named]
+    return f"UPDATE partitions SET {', '.join(f'{_COLUMNS[n]} = ?{n + 1}' for n in named)} WHERE id = ?{_ID + 1}"
+
+
+def _rewrite_blocks(session: Session, partitions: Iterable[Partition]) -> None:
+    old, new = [], []
+    for partition in partitions:
+        for block, gone in (partition.cuts or {}).values():
+            old.append(block)
+            partition.count_block(session, block, -1)
+            if len(gone) < block.rows:
+                first = len(gone)
+                kept = (
+                    range(first, block.rows) if max(gone) < first else [i for i in range(block.rows) if i not in gone]
+                )
+                for smaller in blocks.build(partition.id, partition.hash, block.open(session).select(kept)):
+                    new.append(smaller)
+                    partition.count_block(session, smaller, 1)
+        partition.cuts = None
+    blocks.replace(session, old, new)
+
+
+def _flush(session: Session) -> None:
+    changed: list[Partition] = session.changed_partitions
+    _rewrite_blocks(session, [partition for partition in changed if partition.cuts])
+    for ordering in {partition.schema.spec.ordering for partition in changed if partition.lost_oldest}:
+        find_oldest(session, ordering, [p for p in changed if p.lost_oldest and p.schema.spec.ordering is ordering])
+    updates: dict[tuple[bool, ...], list[tuple[Any, ...]]] = defaultdict(list)
+    classes: dict[tuple[int, int], tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
+    emptied = []
+    for partition in changed:
+        old: Any = partition.stored
+        new, schema_id = astuple(partition)[: _ID + 1], partition.schema.id
+        classes[schema_id, old[_CLASS]][0].append(old)
+        classes[schema_id, partition.cls][1].append(new)
+        if not partition.rows:
+            emptied.append((partition.id,))
+            del session.partitions[schema_id, partition.hash]
+        elif new[_CLASS:] == old[_CLASS:]:
+            updates[()].append(new)
+        else:
+            updates[tuple(map(ne, new[_CLASS:], old[_CLASS:]))].append(new)
+        if session.watches and (watch := session.watches.get(schema_id)) and watch.own_transaction != session.begun:
+            watch.lost_rows |= partition.lost_rows
+            watch.changed.add(partition.hash)
+        partition.stored, partition.lost_rows, partition.lost_oldest = None, False, False
+    for columns, rows in updates.items():
+        session.run_many(_update_sql(columns), rows)
+    if emptied:
+        session.run_many("DELETE FROM partitions WHERE id = ?", emptied)
+    session.run_many(
+        """INSERT INTO classes (schema, class, rows, bytes, disk, undated) VALUES (?, ?, ?, ?, ?, ?)
+        ON CONFLICT DO UPDATE SET rows = rows + ?3, bytes = bytes + ?4, disk = disk + ?5, undated = undated + ?6""",
+        [
+            (*key, *(sum([each[n] for each in new]) - sum([each[n] for each in old]) for n in (0, 2, 3, _UNDATED)))
+            for key, (old, new) in classes.items()
+        ],
+    )
+    changed.clear()
