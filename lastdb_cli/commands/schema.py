@@ -9,7 +9,7 @@ from lastdb_cli import confirming, output
 from lastdb_cli.invocation import connect
 from lastdb_cli.options import JsonOption, SchemaArgument, YesOption, examples, group
 from node.errors import Invalid, quoted
-from node.values.units import counted
+from node.values.units import counted, format_size
 from node.wire import routes
 from node.wire import schemas as wire
 
@@ -58,15 +58,16 @@ def list_schemas(
     system: Annotated[bool, typer.Option("--system", help="Include the node's own series.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """List the schemas."""
+    """List the schemas, with their rows and their size on disk."""
 
     def render(reply: wire.Schemas) -> None:
         if not reply.schemas:
             return output.note("No schemas yet. Try: lastdb schema create --help")
         rows = [
-            (s.label, s.schema_type, s.key.hash_field or "-", s.key.range_field or "-", s.rows) for s in reply.schemas
+            (s.label, s.schema_type, s.key.hash_field or "-", s.key.range_field or "-", s.rows, format_size(s.bytes))
+            for s in reply.schemas
         ]
-        return output.table(("SCHEMA", "LAYOUT", "HASH", "RANGE", "ROWS STORED"), rows)
+        return output.table(("SCHEMA", "LAYOUT", "HASH", "RANGE", "ROWS STORED", "ON DISK"), rows)
 
     output.show(connect().call(routes.SCHEMAS, wire.ListSchemas(system)), render)
 
@@ -80,6 +81,7 @@ def _describe(reply: wire.SchemaReply) -> Iterator[str]:
         "time field" if info.time_series else "range field": info.key.range_field,
         "fields": ", ".join([*fields, *["and any other"] * info.any_fields]),
         "rows stored": str(info.rows),
+        "on disk": format_size(info.bytes),
         "identity": info.identity_hash,
     }
     yield f"{info.label}:"

@@ -1,6 +1,6 @@
 """Status on a terminal: one screen, trouble first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.table import Column, Table
@@ -26,6 +26,7 @@ _COLOURS = {
 _BARS = "▁▂▃▄▅▆▇█"
 _FEWEST_POLICIES = 3
 _HINTS_SHOWN = 2
+_RANKED_SHOWN = 3
 _WIDEST_TABLE = 120
 
 
@@ -165,8 +166,9 @@ class Dashboard:
         )
         grid.add_row("Disk", format_size(disk.total_bytes), _sparkline(sizes_over_time, spark_width), growth)
         if trends.rows:
+            rows = sum(usage.rows for usage in status.schemas.values())
             for name, values, latest in (
-                ("Rows", trends.rows, _number(trends.rows[-1])),
+                ("Rows", [*trends.rows, rows], _number(rows)),
                 ("Writes", trends.writes_per_sec, f"{_number(trends.writes_per_sec[-1])}/s"),
                 ("Memory", trends.memory_bytes, format_size(trends.memory_bytes[-1])),
             )[: 3 if len(trends.rows) > 1 else 0]:
@@ -175,12 +177,21 @@ class Dashboard:
         sizes = {"live": disk.live_bytes, "reclaimable": disk.reclaimable_bytes, "WAL": disk.wal_bytes}
         sizes |= {"chunks": disk.chunk_bytes} if disk.chunk_bytes else {}
         yield Text.assemble(("Files    ", "bold"), ", ".join(f"{format_size(n)} {name}" for name, n in sizes.items()))
+        yield from self._ranking("Largest", {name: each.bytes for name, each in status.schemas.items()}, format_size)
+        yield from self._ranking(
+            "24h gain", {name: each.bytes_gained for name, each in status.schemas.items()}, _change
+        )
         backup = "never. Try: lastdb backup create FOLDER"
         if last := status.last_backup:
             age_us = parse_time_us(status.now, any_year=True) - parse_time_us(last.at, any_year=True)
             backup = f"{short_duration(age_us // SECOND_US)} ago, to {last.destination}"
         backup = f"running now; last: {backup.partition('. Try')[0]}" if status.backup_running else backup
         yield Text.assemble(("Backup   ", "bold"), _line(backup), no_wrap=True, overflow="ellipsis")
+
+    def _ranking(self, title: str, sizes: dict[str, int], show: Callable[[int], str]) -> Iterator[Text]:
+        if ranked := sorted((name for name in sizes if sizes[name] > 0), key=lambda name: -sizes[name]):
+            words = ", ".join(f"{show(sizes[name])} {name}" for name in ranked[: _RANKED_SHOWN if self._fit else None])
+            yield Text.assemble((f"{title:<9}", "bold"), _line(words), no_wrap=self._fit, overflow="ellipsis")
 
     def _hints(self) -> Iterator[RenderableType]:
         status, proposals = self._status, self._status.local_retention.proposals
@@ -189,7 +200,7 @@ class Dashboard:
             for schema, settings in proposals.items()
         ] + [
             (
-                f"{each.schema} gained {each.rows_gained:,} rows in a day and has no policy:",
+                f"{each.schema} keeps growing and has no policy:",
                 "set",
                 each.schema,
                 ["--ttl", "30d"],

@@ -16,12 +16,12 @@ def backlog(policy: PolicyStatus) -> str:
     return f"{policy.backlog}{'+' * policy.backlog_more}"
 
 
-def _policy_line(schema: str, policy: PolicyStatus) -> str:
+def _policy_line(schema: str, policy: PolicyStatus, size: int) -> str:
     always = ("ttl_seconds", "rows_reaped", "batches", "exclusive_hold_us", "max_hold_us", "lag_secs")
     when_set = ("reason", "failures", "rows_undated", "rows_far_ahead", "pins", "last_error")
     values = {name: getattr(policy, name) for name in always}
     extra = {name: value for name in when_set if (value := getattr(policy, name))}
-    line = f"  {schema}: state={policy.state} {_pairs(**values)}"
+    line = f"  {schema}: state={policy.state} {_pairs(**values, bytes=size)}"
     return f"{line}{f' backlog={backlog(policy)}' * bool(policy.backlog)} {_pairs(**extra)}".rstrip()
 
 
@@ -32,7 +32,10 @@ def lines(status: Status) -> Iterator[str]:
     names = ("passes", "rows_reaped", "failures", "settled", "in_flight", "skipped_backup")
     counters = {name: getattr(retention, name) for name in names}
     yield f"Local retention: {_pairs(enabled=retention.enabled, policies=len(retention.policies), **counters)}"
-    yield from (_policy_line(schema, policy) for schema, policy in retention.policies.items())
+    yield from (_policy_line(s, policy, status.schemas[s].bytes) for s, policy in retention.policies.items())
+    for schema, usage in status.schemas.items():
+        if schema not in retention.policies:
+            yield f"No policy for {schema}: {_pairs(**structs.asdict(usage))}"
     yield f"Disk: {_pairs(total_bytes=status.disk.total_bytes, **structs.asdict(status.disk))}"
     last = status.last_backup
     taken = {"last_at": last.at, "last_id": last.id, "destination": last.destination} if last else {"last_at": None}

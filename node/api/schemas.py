@@ -131,12 +131,13 @@ def add_field(node: Node, request: wire.AddField) -> wire.SchemaReply:
     return node.store.write(work)
 
 
-def _info(schema: Schema, rows: int) -> SchemaInfo:
-    return convert({**to_builtins(schema.info), "name": schema.info.identity_hash, "rows": rows}, SchemaInfo)
+def _info(schema: Schema, rows: int, size: int) -> SchemaInfo:
+    stored = {"name": schema.info.identity_hash, "rows": rows, "bytes": size}
+    return convert(to_builtins(schema.info) | stored, SchemaInfo)
 
 
 def _shown(tx: Reading, schema: Schema) -> wire.SchemaReply:
-    return wire.SchemaReply(_info(schema, tx.stored_rows(schema)))
+    return wire.SchemaReply(_info(schema, tx.stored_rows(schema), tx.bytes_by_schema().get(schema.id, 0)))
 
 
 def show(view: View, request: wire.SchemaRef) -> wire.SchemaReply:
@@ -146,9 +147,9 @@ def show(view: View, request: wire.SchemaRef) -> wire.SchemaReply:
 
 def list_all(view: View, request: wire.ListSchemas) -> wire.Schemas:
     with view.store.reading() as tx:
-        rows = tx.rows_by_schema()
+        rows, sizes = tx.rows_by_schema(), tx.bytes_by_schema()
         schemas = [
-            _info(schema, rows.get(schema.id, 0))
+            _info(schema, rows.get(schema.id, 0), sizes.get(schema.id, 0))
             for schema in tx.all_schemas()
             if request.system or not schema.info.system
         ]

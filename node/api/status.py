@@ -40,6 +40,7 @@ def activities(view: View, request: Nothing) -> wire.Activities:
 def status(view: View, request: Nothing) -> wire.StatusReply:
     now_us = view.guard.now_us()
     with view.store.reading() as session:
+        usages = trends.usage(session, now_us)
         return wire.StatusReply(
             wire.Status(
                 running=view.daemon,
@@ -53,7 +54,8 @@ def status(view: View, request: Nothing) -> wire.StatusReply:
                 backup_running=view.state.backup_running,
                 last_backup=session.setting("last_backup", wire.LastBackup),
                 scheduled_backup=schedule.standing(view, session),
-                growing=trends.growing(session, now_us),
+                schemas=usages,
+                growing=trends.growing(session, usages, now_us),
                 trends=trends.trends(session, now_us),
             )
         )

@@ -96,12 +96,15 @@ class Recorder:
                 _write(tx, fresh, now_us)
 
     def _schema_samples(self, tx: Reading) -> dict[str, Fields]:
-        node, rows = self._node, tx.rows_by_schema()
+        node, rows, sizes = self._node, tx.rows_by_schema(), tx.bytes_by_schema()
         policies = Reporter(tx, node.state, node.guard, node.config).local_retention().policies
         samples = {}
         for schema in tx.all_schemas():
             if not schema.info.system:
-                sample = samples[subject_of(schema)] = {"rows": rows.get(schema.id, 0)}
+                sample = samples[subject_of(schema)] = {
+                    "rows": rows.get(schema.id, 0),
+                    "bytes": sizes.get(schema.id, 0),
+                }
                 if status := policies.get(schema.label):
                     sample |= {name: getattr(status, name) for name in ("rows_reaped", "lag_secs", "exclusive_hold_us")}
         return samples

@@ -12,6 +12,7 @@ from node.wire.status import State, Status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
+_SCHEMA_METRICS = (("rows", "Rows stored, expired or not."), ("bytes", "Bytes on disk, chunk files included."))
 # Name, field of PolicyStatus, the field's units in one of the metric's, help.
 _POLICY_METRICS = (
     ("rows", "rows", 1, "Rows stored, expired or not."),
@@ -22,7 +23,7 @@ _POLICY_METRICS = (
     ("max_hold_seconds", "max_hold_us", SECOND_US, "The longest hold of the write lock."),
     ("rows_reaped_total", "rows_reaped", 1, "Rows that the sweep has erased."),
     ("batches_total", "batches", 1, "Batches that the sweep has erased."),
-    ("failures_total", "failures", 1, "Slicer of the sweep that failed."),
+    ("failures_total", "failures", 1, "Slices of the sweep that failed."),
     ("exclusive_hold_seconds_total", "exclusive_hold_us", SECOND_US, "Time with the write lock held."),
 )
 
@@ -50,7 +51,7 @@ class _Collector:
             ("live_bytes", disk.live_bytes, "Bytes of the store in use."),
             ("reclaimable_bytes", disk.reclaimable_bytes, "Bytes free inside the store."),
             ("wal_bytes", disk.wal_bytes, "Size of the write-ahead log."),
-            ("chunk_bytes", disk.chunk_bytes, "Size of the chunk files."),
+            ("chunk_bytes", disk.chunk_bytes, "Space that the chunk files take."),
             ("disk_full", disk.full, "Whether writes are refused for lack of space."),
             (
                 "last_backup_timestamp_seconds",
@@ -63,6 +64,11 @@ class _Collector:
         ):
             family = _family(name, help, [])
             family.add_metric([], value)
+            yield family
+        for name, help in _SCHEMA_METRICS:
+            family = _family(f"schema_{name}", help, ["schema"])
+            for schema, usage in status.schemas.items():
+                family.add_metric([schema], getattr(usage, name))
             yield family
         for name, field, scale, help in _POLICY_METRICS:
             family = _family(f"policy_{name}", help, ["schema"])

@@ -74,6 +74,7 @@ class SchemaInfo(Struct, kw_only=True):
     system: bool = False
     state: str = "Available"
     rows: int = 0
+    bytes: int = 0
 
     @property
     def time_field(self) -> str | None:

@@ -73,12 +73,19 @@ class LastBackup(Struct):
     destination: str
 
 
-class Growing(Struct):
-    """A schema with no policy that gained rows over the last day."""
+class Usage(Struct):
+    """What a schema stores, and how that changed over the last day. `bytes` are on disk, with its chunk files."""
+
+    rows: int
+    bytes: int
+    rows_gained: int
+    bytes_gained: int
+
+
+class Growing(Usage):
+    """A schema that keeps growing, and whose rows have no lifetime."""
 
     schema: str
-    rows: int
-    rows_gained: int
 
 
 class Trends(Struct):
@@ -103,6 +110,7 @@ class Status(Struct, kw_only=True):
     backup_running: bool
     last_backup: LastBackup | None
     scheduled_backup: ScheduledBackup | None = None
+    schemas: dict[str, Usage]
     growing: list[Growing]
     trends: Trends
 

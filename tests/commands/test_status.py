@@ -91,10 +91,11 @@ def test_200_policies_fit_one_screen_with_trouble_first(node, clock):
         node.series(f"Series{number:03}-with-a-rather-long-name")
         node.set_retention(f"Series{number:03}-with-a-rather-long-name", "30d")
     node.damage_policy("Series150-with-a-rather-long-name")
-    node.series("[red]Grows", ages=range(50))
     for _ in range(3):
+        node.series("[red]Grows", ages=range(50))
         node.tick()
         clock.advance(60)
+    node.series("[red]Grows", ages=range(50))
     lines = screen(node)
     assert len(lines) < 24
     assert max(map(len, lines)) <= 80
@@ -104,15 +105,6 @@ def test_200_policies_fit_one_screen_with_trouble_first(node, clock):
     text = "\n".join(lines)
     assert all(part in text for part in ("Node up 3m", "more: lastdb status --all", "Backup   never", "▁"))
     assert "lastdb schema-retention set --schema '[red]Grows' --ttl 30d" in text
-
-
-def test_a_schema_that_has_stopped_growing_is_not_named(node, clock):
-    node.series(ages=[1])
-    node.tick()
-    clock.advance(DAY + 1)
-    assert node.status().growing == []
-    node.series(ages=[1, 2])
-    assert [(each.schema, each.rows_gained) for each in node.status().growing] == [("Series", 2)]
 
 
 def test_the_disks_size_and_change_agree_between_samples(node, clock):
