@@ -30,6 +30,8 @@ def merge_point(loader: Loader, fields: Fields, written_us: int) -> Added:
 def _find(loader: Loader, fields: Fields) -> tuple[Address, Row | None, Fields]:
     """Where the point belongs, and the row that is there with its fields."""
     time, time_field = loader.locator.from_fields(fields), loader.schema.info.time_field or ""
+    if time[1][0] > loader.rows.last_time(time[0]):
+        return time, None, {}
     series = series_of(fields, time_field)
     if (first := loader.rows.find(time)) and series_of(stored := loader.rows.fields(first), time_field) == series:
         return time, first, stored
