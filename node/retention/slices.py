@@ -11,6 +11,7 @@ from node.retention import cadence, policy, throttle
 from node.retention.clock_guard import ClockGuard, ClockReading
 from node.retention.long_jobs import LongJobs
 from node.retention.progress import SweepState
+from node.stats import fold
 from node.store import (
     SWEEP,
     Schema,
@@ -110,6 +111,7 @@ class Slicer:
                 return _Slice(wait_secs=wait_secs)
             most_rows = min(most_rows, int(bucket.rows) // keys * keys)
         rows = batches = size = 0
+        rollup = fold.target(tx, schema)
         while rows + keys <= most_rows and size < _MOST_SLICE_BYTES and not state.backup_running:
             # Which rows a cap counts depends on the time, so neither time is safe for it while they disagree.
             due = tx.next_due(
@@ -117,7 +119,10 @@ class Slicer:
             )
             if due is None:
                 return _Slice(rows, batches, finished=True)
+            folded = tx.groups_of(schema, due) if rollup else []
             rows += tx.erase(schema, due, SWEEP, clock.now_us)
+            if rollup:
+                fold.fold(tx, schema, rollup, folded, clock.now_us)
             batches, size = batches + len(due.batches), size + due.bytes
             if self._throttle.should_stop():
                 break

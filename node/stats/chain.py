@@ -116,8 +116,6 @@ def check(tx: Reading, schema: Schema, changes: Changes) -> None:
         return
     if (policy.into, policy.roll_up_seconds) == (old.into, old.roll_up_seconds):
         return
-    if schema:
-        raise Invalid("The sweep cannot roll up yet.", "Leave out --into.")
     if not schema.info.time_series or schema.has_chunks or schema.info.system:
         cause = "is the node's own" if schema.info.system else "holds chunks" if schema.has_chunks else "has none"
         raise Invalid(

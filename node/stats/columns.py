@@ -27,7 +27,8 @@ class Rows(Protocol):
     @property
     def names(self) -> Collection[str]: ...
 
-    def column(self, name: str, /) -> Sequence[Any]: ...
+    def column(self, name: str, /) -> Any:
+        """A sequence with a cell for each row. Ask only for one of `names`."""
 
     def __len__(self) -> int: ...
 
@@ -90,7 +91,7 @@ class Retimed(Derived):
         self.times, self._rows = times, rows
 
     def _work_out(self, name: str) -> Sequence[Any]:
-        return self._rows.column(name)
+        return list(self._rows.column(name))
 
 
 def joined(parts: Sequence[Rows]) -> Rows:

@@ -9,7 +9,6 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing
 from itertools import compress, groupby
 from operator import itemgetter
-from typing import Any
 
 from msgspec import structs
 
@@ -58,7 +57,7 @@ def _spans(schemas: list[Schema], span: Span) -> Iterator[Span]:
     yield from [structs.replace(span, low=(period_start(span.low[0], longest_us), b""), high=high)] * len(schemas[1:])
 
 
-def _batches(level: int, groups: Iterable[RowGroup]) -> Iterator[tuple[str, int, list[Any]]]:
+def _batches(level: int, groups: Iterable[RowGroup]) -> Iterator[tuple[str, int, list[RowGroup]]]:
     batch: list[RowGroup] = []
     rows = 0
     for group in groups:
@@ -82,7 +81,7 @@ class _Partition:
         self._arriving: Periods = {}
         self._leaving: Periods = {}
 
-    def stored(self, level: int, batch: list[Any]) -> Iterator[tuple[str, Rows]]:
+    def stored(self, level: int, batch: list[RowGroup]) -> Iterator[tuple[str, Rows]]:
         yield from self.go_on_to(level)
         alive: list[Rows] = []
         expired: list[Rows] = []
@@ -97,7 +96,7 @@ class _Partition:
                     rows.append(chosen(group, indexes))
         yield from self._pass(alive, expired)
 
-    def _join_arrivals(self, group: Any) -> list[int]:
+    def _join_arrivals(self, group: RowGroup) -> list[int]:
         """Moves the stored rows that are about to be added to among the arrivals, and returns their indexes."""
         times = group.times
         indexes = list(compress(range(len(times)), map(self._arriving.__contains__, times)))
