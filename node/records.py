@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from node.store import RowGroup, Schema
+from node.store import RowGroup, RowList, Schema
 from node.wire.base import Key
 
 # Making a class takes as long as making some hundreds of dicts, so a shape that may be rare gets none.
@@ -21,36 +21,40 @@ _after_epoch = datetime(1970, 1, 1, tzinfo=UTC).__add__
 _microseconds = timedelta(microseconds=1).__mul__
 
 
-def exported(schema: Schema, group: RowGroup) -> list[Any]:
+def exported(schema: Schema, group: RowGroup | RowList) -> list[Any]:
     """Each row with its key, its write time and any lifetime of its own, which is what `import` reads back."""
     # A deadline that a policy implies is left out, since it would outlive a change to that policy.
     deadlines = [us and _after_epoch(_microseconds(us)) for us in group.expires] or repeat(None)
     added = (keys(schema, group), map(_after_epoch, map(_microseconds, group.written)), deadlines)
-    names, columns = group.names + _ADDED, [*map(group.column, group.names), *added]
-    if not group.last_n:
-        return _objects(names, columns, len(group))
-    rows = _dicts(names, columns)
-    return [row | {"_ttl": f"last:{n}"} if n else row for row, n in zip(rows, group.last_n, strict=True)]
+    if isinstance(group, RowGroup) and not group.last_n:
+        return _objects(group.names + _ADDED, [*map(group.column, group.names), *added], len(group))
+    rows = [
+        {**row, "_key": key, "_written_at": written, "_expires_at": deadline}
+        for row, key, written, deadline in zip(group.rows(), *added, strict=False)
+    ]
+    for row, last_n in zip(rows, group.last_n, strict=False):
+        if last_n:
+            row["_ttl"] = f"last:{last_n}"
+    return rows
 
 
-def fields(group: RowGroup, only: Sequence[str] | None = None) -> list[Any]:
+def fields(group: RowGroup | RowList, only: Sequence[str] | None = None) -> Sequence[Any]:
     """Each row's fields, or those of `only` that it has."""
+    if isinstance(group, RowList):
+        return [{name: row[name] for name in only if name in row} for row in group.rows()] if only else group.rows()
     names = tuple(dict.fromkeys(filter(group.names.__contains__, only))) if only else group.names
     return _objects(names, list(map(group.column, names)), len(group)) if names else [{}] * len(group)
 
 
-def keys(schema: Schema, group: RowGroup) -> Iterable[Key]:
-    if schema.is_series:
-        return map(Key, repeat(group.hash if schema.partitioned else None), group.key_texts())
-    return map(schema.key, repeat(group.hash), group.key_texts())
+def keys(schema: Schema, group: RowGroup | RowList) -> Iterable[Key]:
+    hashes = group.hashes if isinstance(group, RowList) else repeat(group.hash)
+    # A Key is made directly where that is what `schema.key` would do, which saves a call for each row.
+    return map(Key if schema.partitioned else schema.key, hashes, group.key_texts())
 
 
 def _objects(names: tuple[str, ...], columns: list[Any], count: int) -> list[Any]:
-    is_worth_it = count >= _FEWEST_ROWS_FOR_A_CLASS and len(names) <= _MOST_FIELDS_OF_A_CLASS
-    return list(map(kind, *columns)) if is_worth_it and (kind := _class(names)) else _dicts(names, columns)
-
-
-def _dicts(names: tuple[str, ...], columns: list[Any]) -> list[Any]:
+    if count >= _FEWEST_ROWS_FOR_A_CLASS and len(names) <= _MOST_FIELDS_OF_A_CLASS and (kind := _class(names)):
+        return list(map(kind, *columns))
     return list(map(dict, map(zip, repeat(names), zip(*columns, strict=False))))
 
 

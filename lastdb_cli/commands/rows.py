@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import typer
@@ -36,6 +36,8 @@ from node.wire.lines import Precision
 app = group()
 
 _TERMINAL_ROWS = 100
+_FieldsPage = wire.BarePage[Fields]
+_RawPage = wire.BarePage[msgspec.Raw]
 
 
 @app.command(
@@ -143,22 +145,22 @@ def query(
         until=until,
         include_expired=include_expired,
         where=conditions(where),
+        bare=not (count or invocation.current.as_json),
     )
-    client = connect()
-    as_lines = not (count or as_table or invocation.current.as_json)
-    kind: type[wire.Page] = wire.BarePage[msgspec.Raw] if as_lines else wire.Page
-    with render.noting_what_is_left_out(client.pages_as(kind, request)) as pages:
+    # In a pipe the rows are passed on as the node wrote them.
+    kind: type[wire.Page] = wire.Page if not request.bare else _FieldsPage if as_table else _RawPage
+    with render.noting_what_is_left_out(connect().pages_as(kind, request)) as pages:
         first = next(pages)
-        results = ([result.fields for result in page.results] for page in chain([first], pages))
+        results: Iterator[list[Any]] = (page.results for page in chain([first], pages))
         if count:
             output.show(first, lambda page: [str(page.total_count)])
-        elif as_lines:
-            for rows in results:
-                output.json_lines(rows)
+        elif not request.bare:
+            _one_document(first, pages)
         elif as_table:
             render.table(list(chain.from_iterable(results)), first.total_count or 0, _time_fields(schema))
         else:
-            _one_document(first, pages)
+            for rows in results:
+                output.json_lines(rows)
 
 
 def _time_fields(schema: str) -> list[str | None]:

@@ -108,16 +108,20 @@ class Loader(Target):
             return None
         span = Span(table.hash, (table.times[0], b""), (table.times[-1] + 1, b""))
         found, room = [], len(table.times) * _SCANNED_FOR_EACH_ROW
-        with closing(self._tx.groups(self.schema, span, self._clock.now_us, include_expired=True)) as groups:
+        damaged: list[str] = []  # row by row, only the rows that fall in a damaged block are refused
+        with closing(
+            self._tx.groups(self.schema, span, self._clock.now_us, include_expired=True, damaged=damaged)
+        ) as groups:
             for group in groups:
                 found.append(group)
                 if (room := room - len(group)) < 0:
                     return None
-        return found
+        return None if damaged else found
 
     def is_repeat(self, table: Table, stored: list[RowGroup]) -> bool:
         """Whether `add` would leave each row as it is, as seen at a glance. If so, the input accounts for them."""
-        if self._same_time is None or self.schema.rules.policy.age_from == "written":
+        # A row that a delete has yet to reach must not stand for a new one, and only `find` can tell which those are.
+        if self._same_time is None or self.schema.erasing or self.schema.rules.policy.age_from == "written":
             return False
         if any(g.expired or g.expires or g.last_n or g.chunks or g.names != table.names for g in stored):
             return False

@@ -8,8 +8,10 @@ import msgspec
 
 from node.stats.columns import pick
 from node.stats.where import Where
-from node.store import RowGroup, Schema, keys
+from node.store import RowGroup, RowList, Schema, keys
 from node.wire.base import Key
+
+Rows = RowGroup | RowList
 
 _PAGE_BYTES = 16 * 1024 * 1024
 
@@ -19,17 +21,15 @@ _encode = msgspec.json.Encoder().encode
 class Page:
     """`items` takes the place of the list of rows in a reply. Each item is the JSON of one or more of them."""
 
-    def __init__(self, schema: Schema, form: Callable[[RowGroup], Sequence[Any]], limit: int) -> None:
+    def __init__(self, schema: Schema, form: Callable[[Rows], Sequence[Any]], limit: int) -> None:
         self._schema, self._form, self._limit = schema, form, limit
         self._room = _PAGE_BYTES
-        self._last: tuple[RowGroup, int] | None = None
+        self._last: tuple[Rows, int] | None = None
         self.items: list[Any] = []
         self.rows = 0
         self.has_more = False
 
-    def fill(
-        self, scans: Iterable[Generator[RowGroup, None, None]], where: Where | None = None, offset: int = 0
-    ) -> None:
+    def fill(self, scans: Iterable[Generator[Rows, None, None]], where: Where | None = None, offset: int = 0) -> None:
         for scan in scans:
             with closing(scan):
                 for group in scan:
@@ -46,9 +46,10 @@ class Page:
         if not (self.has_more and self._last):
             return None
         group, index = self._last
-        return self._schema.key(group.hash, keys.key_text(*group.position(index)))
+        hash = group.hashes[index] if isinstance(group, RowList) else group.hash
+        return self._schema.key(hash, keys.key_text(*group.position(index)))
 
-    def _take(self, group: RowGroup, chosen: Sequence[int]) -> int:
+    def _take(self, group: Rows, chosen: Sequence[int]) -> int:
         """Returns how many of the chosen rows there was room for."""
         if self._room <= 0 or not (count := min(len(chosen), self._limit - self.rows)):
             return 0

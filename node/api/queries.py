@@ -1,7 +1,7 @@
 """Reading rows, a page at a time. No read holds the store open between pages."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import repeat
@@ -15,13 +15,12 @@ from node.api.row_checks import FieldChecker
 from node.errors import Invalid, NotFound, TooLarge, command
 from node.runtime import View
 from node.stats.where import Where
-from node.store import Reading, RowGroup, Schema, Span, keys
+from node.store import Reading, Schema, Span, keys
 from node.values import limits
 from node.wire import rows as wire
 from node.wire.base import Fields, Key
 
 _DEFAULT_PAGE_ROWS = 100
-_EXPORT_ROWS = 8192
 _NO_METADATA: Iterable[Fields] = repeat({})
 
 
@@ -58,7 +57,7 @@ def query(view: View, request: wire.Query) -> wire.Page:
 
 def _query(tx: Reading, request: wire.Query, now_us: int) -> wire.Page:
     schema, descending = tx.schema(request.schema_name), request.sort_order == "desc"
-    limit = min(_DEFAULT_PAGE_ROWS if request.limit is None else request.limit, limits.PAGE_ROWS)
+    limit = min(_DEFAULT_PAGE_ROWS if request.limit is None else request.limit, request.most_rows)
     offset = 0 if request.cursor else request.offset or 0
     if request.fields or request.where:
         FieldChecker(schema).check_names([*(request.fields or ()), *request.where])
@@ -66,12 +65,14 @@ def _query(tx: Reading, request: wire.Query, now_us: int) -> wire.Page:
     spans = [_within_times(schema, span, request, now_us) for span in _spans(schema, request.filter)]
     after = addresses.cursor_address(schema, request.cursor) if request.cursor else None
 
-    def results(group: RowGroup) -> list[wire.Result]:
+    def results(group: paging.Rows) -> Sequence[Any]:
+        if request.bare:
+            return records.fields(group, request.fields)
         return list(map(wire.Result, records.keys(schema, group), records.fields(group, request.fields), _NO_METADATA))
 
     damaged: list[str] = []
     read = partial(
-        tx.groups, after=after, descending=descending, include_expired=request.include_expired, damaged=damaged
+        tx.listing, after=after, descending=descending, include_expired=request.include_expired, damaged=damaged
     )
     page = paging.Page(schema, results, limit)
     page.fill((read(schema, span, now_us) for span in (reversed(spans) if descending else spans)), where, offset)
@@ -168,7 +169,7 @@ def list_keys(view: View, request: wire.ListKeys) -> wire.Listed:
         schema = tx.schema(request.schema)
         after = addresses.cursor_address(schema, cursor) if cursor else None
         page = paging.Page(schema, lambda group: list(records.keys(schema, group)), limit)
-        page.fill([tx.groups(schema, Span(), view.guard.now_us(), after=after)])
+        page.fill([tx.listing(schema, Span(), view.guard.now_us(), after=after)])
     following = base64.b16encode(msgspec.json.encode(last)).decode() if (last := page.cursor) else None
     return wire.Listed(wire.KeyPage(page.items, page.has_more, following))
 
@@ -179,8 +180,8 @@ def export(view: View, request: wire.Export) -> wire.Exported:
         schema, now_us, everything = tx.schema(request.schema), view.guard.now_us(), request.include_expired
         span = span_of(schema, request.hash, request.since, request.until, now_us)
         after = addresses.cursor_address(schema, request.cursor) if request.cursor else None
-        page = paging.Page(schema, partial(records.exported, schema), _EXPORT_ROWS)
-        page.fill([tx.groups(schema, span, now_us, after=after, include_expired=everything, damaged=damaged)])
+        page = paging.Page(schema, partial(records.exported, schema), limits.BULK_PAGE_ROWS)
+        page.fill([tx.listing(schema, span, now_us, after=after, include_expired=everything, damaged=damaged)])
         hidden = None if after or everything else tx.count(schema, span, now_us)[1]
         undated = span.dated and not after and tx.has_undated_keys(schema)
         extras = {} if after else {"chunk files": schema.has_chunks, "pins": tx.pin_count(schema)}

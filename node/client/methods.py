@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,7 +12,6 @@ from node.client.calls import Caller
 from node.client.conversion import Duration, KeyPart, Moment
 from node.errors import Invalid, NotFound
 from node.system import environment
-from node.values import limits
 from node.wire import deleting, disk, retention, routes, rows, schemas
 from node.wire import stats as summaries
 from node.wire.base import Conditions, Fields, Key, Nothing
@@ -159,12 +158,12 @@ class Client(Caller):
 
     def pages(self, query: rows.Query) -> Iterator[rows.Page]:
         """Every page. Here `query.limit` is for all pages together, and None is no limit."""
-        return self.pages_as(rows.Page, query)
+        return self.pages_as(_FieldsPage if query.bare else rows.Page, query)
 
     def pages_as(self, kind: type[_Page], query: rows.Query) -> Iterator[_Page]:
         wanted = query.limit
         while True:
-            size = limits.PAGE_ROWS if wanted is None else min(wanted, limits.PAGE_ROWS)
+            size = query.most_rows if wanted is None else min(wanted, query.most_rows)
             yield (page := self._call_for(kind, routes.QUERY, msgspec.structs.replace(query, limit=size)))
             wanted = None if wanted is None else wanted - page.returned_count
             if page.next_cursor is None or wanted == 0:
@@ -197,9 +196,10 @@ class Client(Caller):
             include_expired=include_expired,
             count=False,
             where=where or {},
+            bare=True,
         )
         pages = _reporting_damage(self.pages_as(_FieldsPage, query))
-        return (result.fields for page in pages for result in page.results)
+        return chain.from_iterable(page.results for page in pages)
 
     def count(
         self,

@@ -18,6 +18,7 @@ from node.store.rows.erase import Due
 from node.store.rows.erasings import Erasing
 from node.store.rows.groups import RowGroup
 from node.store.rows.keys import Position
+from node.store.rows.listing import RowList
 from node.store.rows.reads import Address, PartitionSummary, Row, Span
 from node.store.rows.writes import PLAIN, RowOptions, RowWriter, check_depth
 from node.store.store import Store, StoreReader, open_snapshot

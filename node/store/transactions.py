@@ -7,7 +7,7 @@ from node.store import integrity
 from node.store.catalog import archives, audit, chunk_index, pins, saved_counters, schemas
 from node.store.engine.session import Session
 from node.store.expiry import preview, reindex, selection, summary
-from node.store.rows import erase, erasings, packing, reads, shapes, writes
+from node.store.rows import erase, erasings, listing, packing, reads, shapes, writes
 from node.store.rows import groups as row_groups
 
 P = ParamSpec("P")
@@ -48,6 +48,7 @@ class Reading:
     groups = _method(row_groups.groups)
     groups_of = _method(row_groups.groups_of)
     partitions = _method(reads.partitions)
+    listing = _method(listing.listing)
     count = _method(reads.count)
     fields = _method(reads.fields)
     stored_rows = _method(summary.stored_rows)

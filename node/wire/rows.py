@@ -5,6 +5,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from node.errors import Conflict
+from node.values import limits
 from node.values.units import counted
 from node.wire.base import Conditions, Count, Fields, Key, Positive, Reply, Strict
 from node.wire.schemas import SchemaRef
@@ -148,6 +149,8 @@ class Cursor(Key, frozen=True, gc=False):
 
 
 class Query(Strict, omit_defaults=True):
+    """With `bare`, each result is just a row's fields, and a page may be longer."""
+
     schema_name: str
     fields: list[str] | None = None
     filter: Filter | None = None
@@ -160,6 +163,11 @@ class Query(Strict, omit_defaults=True):
     include_expired: bool = False
     count: bool = True
     where: Conditions = {}
+    bare: bool = False
+
+    @property
+    def most_rows(self) -> int:
+        return limits.BULK_PAGE_ROWS if self.bare else limits.PAGE_ROWS
 
 
 class Result(Struct, gc=False):
@@ -187,14 +195,10 @@ class Page(Reply):
     damaged: list[str] = []
 
 
-class BareResult(Struct, Generic[T], gc=False):
-    fields: T
-
-
 class BarePage(Page, Generic[T]):
-    """The same reply without its keys, which is quicker to read. With `Raw`, the rows stay JSON too."""
+    """The reply to a `bare` query. Read with `Raw` for T, its rows stay JSON."""
 
-    results: list[BareResult[T]]  # type: ignore[assignment]
+    results: list[T]  # type: ignore[assignment]
 
 
 def skipped_damage(damaged: list[str]) -> Conflict:

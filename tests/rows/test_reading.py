@@ -3,11 +3,11 @@
 import json
 
 import pytest
-from harness import START_SECS, json_lines
+from harness import START_SECS, json_lines, run_sql
 
 from lastdb_cli.render import rows as render
 from node.api import paging
-from node.errors import Invalid
+from node.errors import Conflict, Invalid
 from node.values.times import format_time
 from node.wire import routes, rows
 
@@ -99,3 +99,20 @@ def test_a_table_shows_times_as_times(capsys):
     shown = [line.split() for line in capsys.readouterr().out.splitlines()[1:]]
     endings = ["00Z", "00.25Z", "00.000000001Z", "00Z"]
     assert shown == [[time, str(START_SECS)] for time in [*(f"2027-01-15T08:00:{end}" for end in endings), "never"]]
+
+
+def test_a_damaged_block_is_skipped_and_reported(node):
+    node.series(ages=range(200), hashes="ab")
+    ((lost,),) = run_sql(node.home, "SELECT rows FROM blocks WHERE id = 2")
+    run_sql(node.home, "UPDATE block_bodies SET body = x'00' WHERE id = 2")
+    for command in (["query"], ["query", "--desc"], ["export"]):
+        result = node.cli(*command, "--schema", "Series", code=1)
+        assert len(json_lines(result.stdout)) == 400 - lost
+        assert "1 damaged block" in result.stderr
+    assert len(json.loads(node.cli("query", "--schema", "Series", "--json", code=1).stdout)["damaged"]) == 1
+    seen = []
+    with pytest.raises(Conflict, match="damaged"):
+        seen.extend(node.query("Series"))
+    assert len(seen) == 400 - lost
+    again = node.import_rows("Series", [{"host": "a", "time": START_SECS - age} for age in range(200)])
+    assert (again.unchanged, again.rejected) == (200 - lost, lost)
