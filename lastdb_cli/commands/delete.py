@@ -63,7 +63,7 @@ def delete(
         output.note(*_remnants(msgspec.convert(details["remnants"], list[Remnant]), hash))
 
     reply = confirming.call(routes.DELETE, request, yes=yes, preface=preface)
-    output.show(reply, lambda reply: [_outcome(reply), *_remnants(reply.remnants, hash)])
+    output.show(reply, lambda reply: [*_outcome(reply), *_remnants(reply.remnants, hash)])
     if reply.skips_undated:
         output.note("--since and --until leave out this schema's undated keys; a --time-field schema has none.")
     if reply.key and connect().schema(schema).time_series:
@@ -74,11 +74,14 @@ def delete(
             output.note(f"Another row has that time: --range '{twin.key.range}'{more}")
 
 
-def _outcome(reply: Deleted) -> str:
-    if not reply.rows_erased:
-        return "There was no such row."
+def _outcome(reply: Deleted) -> Iterator[str]:
     rows = counted(reply.rows_erased, "row")
-    return f"This would delete {rows}. Nothing was changed." if reply.dry_run else f"Deleted {rows}."
+    if not reply.rows_erased:
+        yield "There was no such row."
+    else:
+        yield f"This would delete {rows}. Nothing was changed." if reply.dry_run else f"Deleted {rows}."
+    if reply.rows_left:
+        yield f"Kept {counted(reply.rows_left, 'row')} written or pinned since the delete began."
 
 
 def _remnants(remnants: Iterable[Remnant], hash: str | None) -> Iterator[str]:
@@ -89,5 +92,9 @@ def _remnants(remnants: Iterable[Remnant], hash: str | None) -> Iterator[str]:
         elif each.kind == "policy":
             look = command("schema-retention", "get", "--schema", each.name)
             yield f"The policy still names that partition. See: {look}"
+        elif each.kind == "unfinished":
+            yield f"Another delete in {each.name} has not ended. If it was cut short, `lastdb sweep` finishes it."
+        elif each.kind == "damage":
+            yield f"{each.name} It stays, unless --since and --until cover all of it."
         else:
             yield f"The {each.kind}{'s' * (each.kind == 'backup')} in {each.name} may still have such rows."

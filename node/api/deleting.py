@@ -23,22 +23,39 @@ def delete(node: Node, request: Delete) -> Deleted:
         times = _times(schema, request, now_us)
         span = _span(schema, request, now_us, by_time=bool(times))
         _require_no_pin(tx, schema, span, now_us)
-        remnants = _remnants(tx, schema, span, now_us)
         skips_undated = span.dated and tx.has_undated_keys(schema)
-    rows = node.store.long_read(lambda tx: tx.count(schema, span, now_us)[0])
     key = addresses.key_of(schema, span.address) if span.address and not times else None
-    if not request.dry_run:
-        bounds = _bounds(request, times)
-        if rows and not key and not request.confirm_expire_existing:
+    bounds, confirmed = _bounds(request, times), bool(key) or request.confirm_expire_existing
+
+    def count(tx: Reading) -> int:
+        return tx.count(tx.reload(schema), span, now_us)[0]
+
+    def require_confirmation(tx: Reading, rows: int) -> None:
+        if rows and not confirmed:
             effect = f"erase {counted(rows, 'row')} of {schema.label}{_in_words(request, bounds)}"
-            raise confirmation.needed(effect, rows_taken=rows, remnants=remnants)
+            raise confirmation.needed(effect, rows_taken=rows, remnants=_remnants(tx, schema, span), **bounds)
+
+    def check_at_start(tx: Reading, current: Schema) -> None:
+        _require_no_pin(tx, current, span, now_us)
+        # A request that finds nothing needs no confirmation, but a row may have come since it was counted.
+        require_confirmation(tx, 0 if confirmed else count(tx))
+
+    rows, rows_left = node.store.long_read(count), 0
+    if not request.dry_run:
+        with node.store.reading() as tx:
+            require_confirmation(tx, rows)
         details = {"user": request.user or environment.user(), "note": request.note, **bounds}
         forgotten = None if times else (key.hash, key.range) if key else (request.hash, None)
-        erasing = Erasing("delete", span, details, forgotten)
-        rows = emptying.erase(node, schema, erasing, rows, lambda tx, each: _require_no_pin(tx, each, span, now_us))
+        rows = emptying.erase(node, schema, Erasing("delete", span, details, forgotten), rows, check_at_start)
+        rows_left = node.store.long_read(count)
+    with node.store.reading() as tx:
+        remnants = _remnants(tx, schema, span)
+        if not (request.dry_run or rows_left):
+            remnants += _damaged_blocks(tx, tx.reload(schema), span, now_us)
     return Deleted(
         schema=schema.label,
         rows_erased=rows,
+        rows_left=rows_left,
         existed=rows > 0,
         dry_run=request.dry_run,
         key=key,
@@ -116,11 +133,26 @@ def _is_pinned(tx: Reading, schema: Schema, span: Span, pin: Key, now_us: int) -
         return next(rows, None) is not None
 
 
-def _remnants(tx: Reading, schema: Schema, span: Span, now_us: int) -> list[Remnant]:
-    found = [Remnant("rollup", label) for label in chain.still_holding(tx, schema, span, now_us)]
-    found += [Remnant("archive", address) for address in tx.archives_holding(schema, span)]
+def _remnants(tx: Reading, schema: Schema, span: Span) -> list[Remnant]:
+    schema = tx.reload(schema)
+    found = [Remnant("rollup", label) for label in chain.still_holding(tx, schema, span)]
+    archives = tx.archives_holding(schema, span)
+    for rollup in chain.rollups(tx, schema):  # a summary is dated before the rows in it
+        archives += tx.archives_holding(rollup, Span(span.hash, high=span.high))
+    found += [Remnant("archive", address) for address in dict.fromkeys(archives)]
     if last := tx.setting("last_backup", LastBackup):
         found.append(Remnant("backup", last.destination))
     if (policy := schema.policy) and span.hash in (*policy.hash_ttl_seconds, *(policy.hash_partitions or ())):
         found.append(Remnant("policy", schema.label))
+    if schema.erasing:
+        found.append(Remnant("unfinished", schema.label))
     return found
+
+
+def _damaged_blocks(tx: Reading, schema: Schema, span: Span, now_us: int) -> list[Remnant]:
+    """A damaged block cannot be cut, so it stays unless the span covers all of it."""
+    damaged: list[str] = []
+    if schema.is_series:
+        with closing(tx.scan(schema, span, now_us, include_expired=True, damaged=damaged)) as rows:
+            next(rows, None)
+    return [Remnant("damage", message) for message in damaged]

@@ -9,6 +9,7 @@ from node.stats.summary import PERIOD
 from node.store import Reading, Schema, Span
 from node.values.policy import Settings
 from node.values.units import SECOND_US, format_duration
+from node.wire.base import Fields
 
 # By schema id, the policies that a change is about to store.
 Changes = Mapping[int, Settings | None]
@@ -79,15 +80,38 @@ def trouble(tx: Reading, schema: Schema, policy: Settings | None) -> str | None:
     return None
 
 
-def still_holding(tx: Reading, schema: Schema, span: Span, now_us: int) -> list[str]:
+def still_holding(tx: Reading, schema: Schema, span: Span) -> list[str]:
     """The rollups that have rows for the partition and times of `span`, which a user's delete leaves as they are."""
-    holding, low_us = [], span.low[0]
-    for target in rollups(tx, schema):
-        low_us = max(period_start(low_us, period_secs(schema) * SECOND_US), 0)
-        with closing(tx.scan(target, Span(span.hash, (low_us, b""), span.high), now_us, include_expired=True)) as rows:
-            holding += [target.label] * (next(rows, None) is not None)
-        schema = target
+    candidates, holding = list(_steps(tx, schema)), []
+    for secs, ended in _ended_rollups(tx, schema):
+        candidates += [(secs, ended), *_steps(tx, ended)]
+    for secs, rollup in candidates:
+        low_us = max(period_start(span.low[0], secs * SECOND_US), 0)
+        if _first_fields(tx, rollup, Span(span.hash, (low_us, b""), span.high)):
+            holding.append(rollup.label)
     return holding
+
+
+def _steps(tx: Reading, schema: Schema) -> Iterator[tuple[int, Schema]]:
+    """Each of its rollups, after the period of that one's rows."""
+    targets = rollups(tx, schema)
+    return zip(map(period_secs, [schema, *targets]), targets, strict=False)
+
+
+def _ended_rollups(tx: Reading, schema: Schema) -> Iterator[tuple[int, Schema]]:
+    """Schemas of summaries that nothing rolls up into any more, and that have the keys to have been this one's."""
+    fed = {schema.id, *(target.id for _, _, target in _links(tx, {}))}
+    for other in tx.all_schemas() if schema.info.time_series else ():
+        if other.id not in fed and other.info.time_series and key_fields(other) == key_fields(schema):
+            with suppress(NodeError):  # another schema's damage must not stand in the way
+                if type(secs := _first_fields(tx, other, Span()).get(PERIOD)) is int and secs > 0:
+                    yield secs, other
+
+
+def _first_fields(tx: Reading, schema: Schema, span: Span) -> Fields:
+    """Empty when the span has no row."""
+    with closing(tx.scan(schema, span, 0, include_expired=True)) as rows:
+        return tx.fields(first) if (first := next(rows, None)) else {}
 
 
 def _links(tx: Reading, changes: Changes) -> Iterator[tuple[Schema, int, Schema]]:
@@ -127,9 +151,8 @@ def check(tx: Reading, schema: Schema, changes: Changes) -> None:
         # A short name could come to mean another schema.
         policy.into = target.label
         _check_links(tx, schema, target, changes)
-        with closing(tx.scan(target, Span(), 0, include_expired=True)) as rows:
-            if (first := next(rows, None)) and PERIOD not in tx.fields(first):
-                raise unfit(schema, target, "it has rows that no rollup wrote")
+        if (first := _first_fields(tx, target, Span())) and PERIOD not in first:
+            raise unfit(schema, target, "it has rows that no rollup wrote")
 
 
 def _check_links(tx: Reading, schema: Schema, target: Schema, changes: Changes) -> None:

@@ -28,17 +28,24 @@ class Delete(Confirmation):
 
 
 class Remnant(Struct):
-    """A place that a delete does not reach, and that may have something of its rows."""
+    """A place that a delete does not reach, and that may have something of its rows.
 
-    kind: Literal["rollup", "archive", "backup", "policy"]
+    "unfinished" is another delete of the schema, which keeps its key until it ends. "damage" is a damaged block.
+    """
+
+    kind: Literal["rollup", "archive", "backup", "policy", "unfinished", "damage"]
     name: str
 
 
 class Deleted(Reply, kw_only=True):
-    """In a dry run, `rows_erased` are those that would be. `key` is there when the request named one row."""
+    """In a dry run, `rows_erased` are those that would be. `key` is there when the request named one row.
+
+    `rows_left` match the request and are still stored, because they were written or pinned after it began.
+    """
 
     schema: str
     rows_erased: int
+    rows_left: int
     existed: bool
     dry_run: bool
     key: Key | None

@@ -4,8 +4,9 @@ import json
 from datetime import timedelta
 
 import pytest
-from harness import DAY, HOUR, START_SECS, changes, ledger, problems
+from harness import DAY, HOUR, START_SECS, changes, ledger, problems, run_sql
 
+from node.api import emptying
 from node.errors import Conflict, Invalid
 from node.system import environment
 
@@ -116,9 +117,47 @@ def test_a_row_written_during_a_delete_stays(node, one_batch_a_turn, monkeypatch
             node.put("Series", {"host": "a", "time": START_SECS - 1.5})
 
     monkeypatch.setattr("node.retention.throttle.Throttle.rest_secs", write_between_slices)
-    assert node.delete_rows("Series", "a", confirm=True).rows_erased == 3000
+    assert delete(node, "--hash", "a", "--yes").stdout.startswith("Deleted 3000 rows.\nKept 2 rows written")
     assert node.ages() == [1.5, 1]
     assert max(entry.keys for entry in ledger(node)) <= 64
+
+
+def test_a_row_that_comes_after_the_count_found_none_is_not_taken_unconfirmed(two, monkeypatch):
+    erase = emptying.erase
+
+    def after_a_write(*arguments):
+        two.put("Series", {"host": "new"})
+        return erase(*arguments)
+
+    monkeypatch.setattr(emptying, "erase", after_a_write)
+    assert "would erase 1 row" in delete(two, "--hash", "new", code=1).stderr
+    assert two.stored() == 9
+
+
+def test_a_damaged_block_that_a_delete_cannot_cut_is_named(node):
+    node.series(ages=range(1, 65))
+    node.tick()
+    run_sql(node.home, "UPDATE block_bodies SET body = x'00'")
+    node.restart()
+    assert "is damaged" in delete(node, "--since", "30s", "--yes").stdout
+    assert delete(node, "--since", "1h", "--yes").stdout == "Deleted 64 rows.\n"
+
+
+def test_a_delete_names_each_rollup_that_has_summaries_of_its_rows(node):
+    node.series(ages=[3 * HOUR, 10], hashes=("a",), load=1)
+    node.series(ages=[10], hashes=("b",), load=1)
+    node.create_schema("Hourly", hash_field="host", time_field="time")
+    node.set_retention("Series", "1h", roll_up="1h", into="Hourly", confirm=True)
+    node.sweep()
+
+    def named(*hash, **times):
+        return [each.name for each in node.delete_rows("Series", *hash, **times, dry_run=True).remnants]
+
+    assert (named("a"), named("b"), named(since="1h")) == (["Hourly"], [], [])
+    node.clear_retention("Series")
+    assert "The rollup Hourly still has" in delete(node, "--hash", "a", "--yes").stdout
+    assert node.delete_rows("Hourly", "a", confirm=True).rows_erased == 1
+    assert named("a") == []
 
 
 def test_chunks_are_deleted_by_the_whole_hour(node):
