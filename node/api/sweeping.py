@@ -1,5 +1,9 @@
 """Sweeping on request, and accepting a clock that has jumped."""
 
+from collections import defaultdict
+
+from msgspec import structs
+
 from node.api.policies import count_rows
 from node.errors import Conflict
 from node.retention import cadence, confirmation, policy
@@ -19,7 +23,7 @@ def sweep(node: Node, request: wire.Sweep) -> wire.Swept:
     if request.dry_run:
         outcomes = count_rows(node, lambda tx: _rehearse(node, tx, schemas, accepting_clock=accepted))
     else:
-        outcomes = node.sweeper.run_now(schemas) if node.state.enabled else {}
+        outcomes = _run(node, schemas) if node.state.enabled else {}
         if not node.daemon:
             SelfCheck(node).upkeep()
         if not node.state.enabled:
@@ -36,6 +40,16 @@ def sweep(node: Node, request: wire.Sweep) -> wire.Swept:
     whole = not any(each.error or each.skipped for each in outcomes.values())
     in_doubt = not accepted and node.guard.read().step_us != 0
     return wire.Swept(rows, outcomes, request.dry_run, accepted, in_doubt, ok=whole)
+
+
+def _run(node: Node, schemas: list[Schema]) -> dict[str, wire.SweptSchema]:
+    """A rollup may be given overdue rows after its own turn has ended, so it then gets another."""
+    outcomes = latest = node.sweeper.run_now(schemas)
+    while filled := {each.policy.into for each in schemas if each.policy and latest[each.label].rows_reaped} - {None}:
+        latest = defaultdict(wire.SweptSchema, node.sweeper.run_now([each for each in schemas if each.label in filled]))
+        for label, outcome in latest.items():
+            outcomes[label] = structs.replace(outcome, rows_reaped=outcomes[label].rows_reaped + outcome.rows_reaped)
+    return outcomes
 
 
 def _rehearse(node: Node, tx: Reading, schemas: list[Schema], *, accepting_clock: bool) -> dict[str, wire.SweptSchema]:

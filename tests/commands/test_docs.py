@@ -31,8 +31,11 @@ def test_the_commands_on_a_page_run(real, tmp_path, page):
         run(real, tmp_path, *((sys.executable,) if language == "python" else ("bash", "-euo", "pipefail")), "-c", code)
 
 
-def test_the_demo_erases_half_of_its_rows(real, tmp_path):
-    assert "visible: 21600  stored: 21600" in run(real, tmp_path, "bash", ROOT / "docs/demo.sh")
+def test_the_demo_rolls_up_most_of_its_rows_and_gives_the_same_answer(real, tmp_path):
+    shown = run(real, tmp_path, "bash", ROOT / "docs/demo.sh")
+    assert "visible: 1440  stored: 1440" in shown
+    assert len(re.findall(r"web\d +4,320 ", shown)) == 10
+    assert "load: max, mean, min for each 1d" in shown
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -76,6 +76,8 @@ class Policy:
     grace_seconds: int | None = None
     hash_ttl_seconds: dict = field(default_factory=dict)
     batch_size: int | None = None
+    roll_up_seconds: int | None = None
+    into: str | None = None
 
     @property
     def uses_age(self):
@@ -103,6 +105,12 @@ class Table:
     pins: frozenset = frozenset()
     # In order of creation, each with the N of its latest `last:N`.
     partitions: dict = field(default_factory=dict)
+    # What the sweep has taken while the schema had a rollup.
+    folded: tuple = ()
+
+    @property
+    def rollup_name(self):
+        return f"{self.name}Rollup"
 
     def copy(self, **changes):
         return replace(self, rows=dict(self.rows), partitions=dict(self.partitions), **changes)
@@ -254,6 +262,7 @@ class Table:
     def with_policy(self, policy):
         natural = "key" if self.range_field else "written"
         policy = replace(policy, age_from=(policy.age_from or natural) if policy.uses_age else None)
+        policy = policy if policy.roll_up_seconds else replace(policy, into=None)
         new = self.copy(policy=policy if policy.erases else NO_POLICY)
         newly_by_key = policy.age_from == "key" and self.policy.age_from != "key"
         if newly_by_key and any(new.governed(key) and not key_time(key) for key in self.rows):

@@ -89,6 +89,7 @@ SETTINGS = {
     "grace_seconds": one_of(5, 60),
     "hash_ttl_seconds": st.dictionaries(hashes, lifetimes, min_size=1, max_size=2),
     "hash_partitions": st.lists(hashes, max_size=2, unique=True).map(sorted),  # empty: all partitions
+    "roll_up_seconds": one_of(60, 7, 3600),
     "batch_size": one_of(1, 2, 3, 64),
 }
 policy_changes = st.lists(
@@ -97,6 +98,6 @@ policy_changes = st.lists(
 first_policies = st.builds(
     dict.__or__,
     one_of({"keep_last": 2}, {"ttl_seconds": 10}, {"ttl_seconds": 60}, {"max_bytes": 300}, {"expires_field": "until"}),
-    policy_changes,
+    st.builds(dict.__or__, one_of({"roll_up_seconds": 60}, {}), policy_changes),
 )
 cleared_settings = st.lists(one_of(*(name for name in SETTINGS if name != "hash_partitions")), max_size=2, unique=True)

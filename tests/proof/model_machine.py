@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import model_inputs as draw
+import model_rollups as rollups
 from harness import FakeClock, LocalNode, ledger, problems
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
@@ -93,7 +94,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
         layouts=draw.layouts,
         change=draw.first_policies,
         first=st.lists(st.tuples(draw.drafts, draw.own_lifetimes), min_size=6, max_size=10),
-        run=draw.one_of(12, 0, 12, 20, 100),
+        run=draw.one_of(12, 0, 12, 20, 130),
         block_rows=draw.one_of(3, 64, 2, 5),
         packs_at_once=draw.one_of(True, True, False),
     )
@@ -111,10 +112,11 @@ class NodeAgainstModel(RuleBasedStateMachine):
             ranged = {"time_field" if table.range_field == "time" else "range_field": table.range_field}
             fields = dict.fromkeys(("text", "seen", "until"))
             self.node.create_schema(table.name, hash_field=table.hash_field, fields=fields, **ranged)
+            self.node.create_schema(table.rollup_name, hash_field=table.hash_field, **ranged)
             self.set_policy(number, change, confirm=True)
             self.write_batch([(number, draw.Write("put", draft, ttl, None)) for draft, ttl in first])
         if run:
-            self.import_a_run(0, first[0][0], run, spread=3)
+            self.import_a_run(0, first[0][0], run, spread=2 if run > 64 else 3)
 
     # Comparing
 
@@ -171,6 +173,9 @@ class NodeAgainstModel(RuleBasedStateMachine):
             visible = [key for key in expected if not table.is_expired(key, self.time.now)]
             same("visible rows", list(self.stored(table, include_expired=False)), visible)
             same("visible rows, counted", self.node.count(table.name), len(visible))
+            if table.range_field == "time":
+                same("the rollup", rollups.stored_rollup_rows(self.node, table), rollups.rollup_rows(table))
+                same("stats", rollups.answered_stats(self.node, table), rollups.stats(table, self.time.now))
         same("problems", problems(self.node), [])
         same("the audit", self.newly_audited(None), {})
 
@@ -362,6 +367,10 @@ class NodeAgainstModel(RuleBasedStateMachine):
             change["age_from"] = "written"
         if not (table.hash_field or table.range_field):
             change.pop("keep_last", None)
+        if table.range_field != "time":
+            change.pop("roll_up_seconds", None)
+        elif "roll_up_seconds" in change:
+            change["into"] = table.rollup_name
         own = table.policy.hash_ttl_seconds | change.get("hash_ttl_seconds", {})
         if listed := change.get("hash_partitions", table.policy.hash_partitions):
             change["hash_partitions"] = sorted({*listed, *own})
@@ -494,6 +503,11 @@ class NodeAgainstModel(RuleBasedStateMachine):
             assert not (left and (to_the_end or table.name in must_finish)), f"not erased: {left} of {table.name}"
             self.reached["a pass cut short"] += bool(gone and left)
             erased.update((table.name, allowed[key]) for key in gone)
+            if table.policy.into:
+                periods = len(rollups.rollup_rows(table))
+                table.folded += rollups.samples(table, gone)
+                self.reached.update(f"rolled up: {allowed[key]}" for key in gone)
+                self.reached["added to a rollup row"] += bool(gone) and len(rollups.rollup_rows(table)) == periods
             table.erase(gone)
         audited = self.newly_audited("ttl-sweep")
         same("the audit", *((audited, erased) if to_the_end else (audited.total(), erased.total())))

@@ -17,7 +17,7 @@ from node.errors import Unavailable
 from node.transport import Disconnected
 from node.wire import disk, routes
 
-TESTS, ROUNDS = (50, 10) if os.environ.get("LASTDB_SOAK") == "1" else (6, 3)
+TESTS, ROUNDS = (50, 10) if os.environ.get("LASTDB_SOAK") == "1" else (7, 3)
 BACKLOG_ROWS, AGED_ROWS, BATCH_ROWS = 2000, 6000, 20
 # Each keeps every row of Aged, but the shorter ones would take them all if they met the stamps of a longer one.
 POLICIES = [("key", 30 * DAY), ("field:seen", 5 * DAY), ("written", DAY)]
@@ -39,11 +39,13 @@ class Trial:
         self.now, self.numbers = int(time.time()), count()
         self.written, self.deleted, self.chunked, self.backups = set(), set(), set(), set()
         self.overdue, self.unanswered_overdue = 0, 0
+        self.rolled, self.unanswered_rolled = 0, 0
         self.policies, self.possible_policies = cycle(POLICIES), []
         self.client.create_schema("Live", hash_field="batch", range_field="n")
-        for name in ("Old", "Aged", "Raw"):
+        for name in ("Old", "Aged", "Raw", "Rolling", "Rolled"):
             self.client.create_schema(name, hash_field="host", time_field="time")
         self.client.set_retention("Old", "1h", batch_size=2)
+        self.client.set_retention("Rolling", "1h", batch_size=7, roll_up="1m", into="Rolled")
         self.client.set_retention("Raw", "30d")
         self.client.import_rows("Aged", self.rows(AGED_ROWS, 10 * DAY, seen=self.now - 3 * DAY))
         self.reindex(self.client)
@@ -66,6 +68,12 @@ class Trial:
         imported = client.import_rows("Old", self.rows(BACKLOG_ROWS, DAY)).imported
         self.overdue, self.unanswered_overdue = self.overdue + imported, 0
         client.sweep("Old")
+
+    def rollup(self, client):
+        self.unanswered_rolled = BACKLOG_ROWS
+        imported = client.import_rows("Rolling", self.rows(BACKLOG_ROWS, DAY, load=3)).imported
+        self.rolled, self.unanswered_rolled = self.rolled + imported, 0
+        client.sweep("Rolling")
 
     def backup(self, client):
         self.backups = {client.call(routes.BACKUP, disk.CreateBackup(self.folder, keep=2)).backup.id}
@@ -113,6 +121,7 @@ class Trial:
         assert problems(client) == []
         self.check_writes()
         self.check_backups()
+        self.check_rollup()
         policy = client.get_retention("Aged").retention_policy
         assert (policy.age_from or "key", policy.ttl_seconds) in self.possible_policies
 
@@ -138,6 +147,18 @@ class Trial:
         assert self.written <= batches.keys()
         assert all(len(rows) == BATCH_ROWS for rows in batches.values())
 
+    def check_rollup(self):
+        def answer():
+            return [(group.count, group.sum) for group in self.client.stats("Rolling", "load").groups]
+
+        before = answer()
+        self.client.sweep("Rolling")
+        audited = sum(entry.keys for entry in ledger(self.client, "Rolling"))
+        assert audited in (self.rolled, self.rolled + self.unanswered_rolled)
+        self.rolled, self.unanswered_rolled = audited, 0
+        assert sum(row["_rows"] for row in self.client.query("Rolled")) == audited
+        assert answer() == before == [(audited, 3 * audited)] * bool(audited)
+
     def check_backups(self):
         listed = self.client.call(routes.LIST_BACKUPS, disk.BackupRef(self.folder)).backups
         # An acknowledged backup may be thinned out only by later ones that are whole.
@@ -152,7 +173,7 @@ class Trial:
         wait_for(lambda: set(os.listdir(self.real.home.chunks)) == {manifest["chunk"] for manifest in manifests})
 
 
-WORKS = ["writes", "drain", "backup", "compaction", "chunk_put", "reindex"]
+WORKS = ["writes", "drain", "backup", "compaction", "chunk_put", "reindex", "rollup"]
 
 
 @pytest.mark.parametrize(("seed", "work"), list(enumerate(islice(cycle(WORKS), TESTS))))

@@ -14,6 +14,7 @@ SOAK_SECS = 300
 # A run that misses one of these proves nothing about it.
 MUST_REACH = {
     *(f"erased: {reason}" for reason in ("ttl", "expires", "last", "keep-last", "max-bytes", "delete")),
+    *("rolled up: ttl", "rolled up: expires", "rolled up: keep-last", "added to a rollup row"),
     *(f"refused: {code}" for code in ("pinned", "confirmation_required", "clock_in_doubt")),
     *("a batch of 64", "a pass cut short", "a boundary", "held back by a pause", "rows visible again"),
     *("clock ahead", "clock behind", "clock accepted", "held back by an undo window", "reboots", "a reboot in 1970"),

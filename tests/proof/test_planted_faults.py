@@ -5,6 +5,7 @@ from hypothesis import Phase
 from model_machine import explore
 
 from node.retention import cadence, clock_guard
+from node.stats import fold
 from node.store.catalog import audit
 from node.store.expiry import caps, selection
 from node.store.expiry.rules import Pins, Rules
@@ -103,6 +104,11 @@ def test_a_stale_partition_head_is_caught(monkeypatch, tmp_path):
 
     plant(monkeypatch, Partition, "count", faulty)
     assert_caught(tmp_path, "problems")
+
+
+def test_a_rollup_row_that_is_overwritten_is_caught(monkeypatch, tmp_path):
+    monkeypatch.setattr(fold, "merged", lambda _stored, new, _key_fields: new)
+    assert_caught(tmp_path, "the rollup")
 
 
 def test_an_ignored_pause_is_caught(monkeypatch, tmp_path):

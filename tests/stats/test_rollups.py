@@ -133,6 +133,14 @@ def test_the_answer_is_the_same_before_during_and_after_a_sweep(node, clock):
     assert min(map(node.count, ("Raw", "Hourly", "Daily"))) > 0
 
 
+def test_one_sweep_takes_rows_through_every_rollup(rolling):
+    create(rolling, "Daily")
+    rolling.set_retention("Hourly", "3d", roll_up="1d", into="Daily")
+    write(rolling, (0, 1), (1, 2), (HOUR, 4))
+    assert {name: each.rows_reaped for name, each in rolling.sweep().schemas.items()} == {"Raw": 3, "Hourly": 2}
+    assert (rolling.stored("Hourly"), totals(rolling, "Daily")) == (0, [(3, 7, 4)])
+
+
 def test_it_says_where_the_rollup_is_coarser_than_the_question(rolling):
     write(rolling, (0, {"load": 1, "state": "up"}), (HOUR - 1, {"load": 2, "state": "down"}), (HOUR, 4))
     rolling.sweep()
