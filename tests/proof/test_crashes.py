@@ -128,7 +128,7 @@ class Trial:
         # Nobody asks for this sweep.
         wait_for(lambda: client.count("Old", include_expired=True) == 0)
         audited = sum(entry.keys for entry in ledger(client, "Old"))
-        assert audited in (self.overdue, self.overdue + self.unanswered_overdue)
+        assert self.overdue <= audited <= self.overdue + self.unanswered_overdue  # an import may be cut short
         self.overdue, self.unanswered_overdue = audited, 0
 
         assert client.sweep().ok
@@ -154,7 +154,7 @@ class Trial:
         before = answer()
         self.client.sweep("Rolling")
         audited = sum(entry.keys for entry in ledger(self.client, "Rolling"))
-        assert audited in (self.rolled, self.rolled + self.unanswered_rolled)
+        assert self.rolled <= audited <= self.rolled + self.unanswered_rolled  # an import may be cut short
         self.rolled, self.unanswered_rolled = audited, 0
         assert sum(row["_rows"] for row in self.client.query("Rolled")) == audited
         assert answer() == before == [(audited, 3 * audited)] * bool(audited)
