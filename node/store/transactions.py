@@ -6,7 +6,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from node.store import integrity
 from node.store.catalog import archives, audit, chunk_index, pins, saved_counters, schemas
 from node.store.engine.session import Session
-from node.store.expiry import preview, reindex, selection, summary
+from node.store.expiry import preview, rehearsal, reindex, selection, summary
 from node.store.rows import erase, erasings, listing, packing, reads, shapes, writes
 from node.store.rows import groups as row_groups
 
@@ -60,15 +60,15 @@ class Reading:
     has_partition = _method(summary.has_partition)
 
     # Expiry
-    backlog = _method(selection.backlog)
+    backlog = _method(rehearsal.backlog)
     oldest_overdue = _method(summary.oldest_overdue)
     undated_rows = _method(summary.undated_rows)
     has_undated_keys = _method(summary.has_undated_keys)
     rows_ahead = _method(summary.rows_ahead)
     impact = _method(preview.impact)
     overdue = _method(preview.overdue)
-    is_over_cap = _method(selection.is_over_cap)
-    rehearse = _method(selection.rehearse)
+    is_over_cap = _method(rehearsal.is_over_cap)
+    rehearse = _method(rehearsal.rehearse)
     undated_keys = _method(preview.undated_keys)
 
     # Pins

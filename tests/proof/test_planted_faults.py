@@ -8,6 +8,7 @@ from node.retention import cadence, clock_guard
 from node.stats import fold
 from node.store.catalog import audit
 from node.store.expiry import caps, selection
+from node.store.expiry.claims import View
 from node.store.expiry.rules import Pins, Rules
 from node.store.rows import columns, packing
 from node.store.rows.blocks import Packed
@@ -29,7 +30,7 @@ def assert_caught(folder, symptom):
 
 def test_a_cutoff_one_microsecond_late_is_caught(monkeypatch, tmp_path):
     def faulty(real, walk, now_us, due):
-        return real(walk, now_us + (type(walk) is selection.Walk), due)
+        return real(walk, now_us + (type(walk.view) is View), due)
 
     plant(monkeypatch, selection.Walk, "next_due", faulty)
     assert_caught(tmp_path, "erased too soon")

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
-from node.store.expiry import selection, summary
+from node.store.expiry import rehearsal, summary
 from node.store.expiry.rules import Rules, in_classes
 from node.store.expiry.spec import Columns
 from node.store.rows import blocks, keys, reads
@@ -60,7 +60,7 @@ def overdue(session: Session, schema: Schema, now_us: int, *, past_grace: bool =
     else:
         expired = reads.count(session, schema, _EVERYTHING, now_us)[1]
     if schema.ready:
-        over_cap = sum(due.rows for due in selection.rehearse(session, schema, now_us, expired=False))
+        over_cap = sum(due.rows for due in rehearsal.rehearse(session, schema, now_us, expired=False))
     else:
         over_cap = _over_cap(session, schema, Scenario(schema.rules, now_us), _EVERYTHING)
     covered = None if schema.own_lifetimes or not schema.ready else schema.rules.classes_with_a_rule

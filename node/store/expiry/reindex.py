@@ -18,7 +18,7 @@ from node.store.rows import blocks, keys, packing, partitions
 from node.store.rows.blocks import Packed
 from node.store.rows.keys import Position
 from node.store.rows.orderings import BY_KEY, NEVER, PINNED_ROW
-from node.store.rows.partitions import FILE_BLOCK_BYTES, ROW_OVERHEAD_BYTES, Partition
+from node.store.rows.partitions import Partition
 
 # Rewriting a row takes about ten times as long as counting one, and its bytes pass through the WAL.
 _ROWS_TO_INDEX, _ROWS_TO_COUNT, _BYTES_TO_INDEX = 96, 768, 256 * 1024
@@ -120,7 +120,8 @@ def _redo(session: Session, partition: Partition, low: Position, high: Position)
 
 
 def _clear_counters(partition: Partition) -> None:
-    partition.ranked = partition.bytes = partition.recent = partition.undated = partition.disk = partition.packable = 0
+    partition.ranked = partition.bytes = partition.recent = partition.undated = partition.packable = 0
+    partition.disk = partitions.own_bytes(partition)
     partition.ahead, partition.oversize, partition.first_live = None, False, None
 
 
@@ -131,7 +132,7 @@ def _count(session: Session, partition: Partition, low: Position, high: Position
     rows, ranked, size, recent, largest, undated, disk, oldest, newest, packable = session.one(
         f"""SELECT count(*), {caps.counters_sql(spec.ordering)},
             count(*) FILTER (WHERE r.undated AND r.exempt < {PINNED_ROW}),
-            coalesce(sum(r.size + iif(r.chunk IS NULL, {ROW_OVERHEAD_BYTES}, -r.size & {FILE_BLOCK_BYTES - 1})), 0),
+            coalesce(sum({partitions.DISK_BYTES_SQL}), 0),
             min({stamp}), max({stamp}), count(*) FILTER (WHERE {packing.PACKABLE})
         FROM rows r WHERE {_IN_RANGE}""",
         (*caps.edges(partition), partition.id, *low, *high),

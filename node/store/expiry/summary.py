@@ -9,7 +9,7 @@ from node.store.expiry.rules import FAR_AHEAD_US, in_classes
 from node.store.rows import blocks
 from node.store.rows.orderings import BY_DEADLINE, BY_KEY, NEVER
 
-_INDEX_ENTRY_BYTES = 32
+_INDEX_ENTRY_BYTES = 48
 
 
 def rows_by_schema(session: Session) -> dict[int, int]:

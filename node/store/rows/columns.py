@@ -111,9 +111,10 @@ class Columns:
         return [_encode(self._stored(line)) for line in range(_FIELDS, len(self._lines))]
 
     def _key_bytes(self) -> int:
-        if not self.rests and gcd(*self.times) % SECOND_US == 0:
-            return keys.text_bytes(self.times[0], b"") * self.count
-        return sum(map(keys.text_bytes, self.times, self.rests or repeat(b"")))
+        times = self.times
+        if not self.rests and gcd(*(times[:2] if type(times) is range else times)) % SECOND_US == 0:
+            return keys.text_bytes(times[0], b"") * self.count
+        return sum(map(keys.text_bytes, times, self.rests or repeat(b"")))
 
     def _value_bytes(self, fields: list[bytes]) -> int:
         # An array of N values has N + 1 brackets and commas, whether it is a column or a row.
@@ -189,10 +190,12 @@ class Columns:
 
 def _differences(numbers: Sequence[int]) -> list[int]:
     """The first number, a unit, and each step in that unit. The steps are left out when all are one."""
+    if type(numbers) is range:
+        return [numbers.start, numbers.step]
     steps = list(map(sub, numbers[1:], numbers))
     if not steps or steps.count(steps[0]) == len(steps):
         return [numbers[0], steps[0] if steps else 0]
-    unit = gcd(*steps)
+    unit = 1 if steps[0] == 1 else gcd(*steps)
     return [numbers[0], unit, *(steps if unit == 1 else map(floordiv, steps, repeat(unit)))]
 
 

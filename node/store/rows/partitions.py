@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from node.store.catalog.schemas import Schema
+from node.store.engine.migrations import PAGE_BYTES
 from node.store.engine.session import Session, WrongErasure
 from node.store.expiry.rules import FAR_AHEAD_US
 from node.store.rows import blocks
@@ -18,9 +19,17 @@ from node.store.rows.blocks import Block, DamagedBlock, Packed
 from node.store.rows.keys import Position
 from node.store.rows.orderings import BY_DEADLINE, BY_KEY, BY_RECENCY, NEVER, PINNED_ROW, Ordering
 
-# What a plain row takes on disk beyond its size, and the unit in which a chunk file takes space.
-ROW_OVERHEAD_BYTES = 10
-FILE_BLOCK_BYTES = 4096
+# Space on disk is estimated from these: what a row and a partition take beyond their text, and the largest row that
+# fits in its page. A larger row, and a chunk file, take whole pages or file blocks.
+ROW_OVERHEAD_BYTES, _PARTITION_OVERHEAD_BYTES, _IN_PAGE_BYTES, _FILE_BLOCK_BYTES = 24, 120, 2000, 4096
+DISK_BYTES_SQL = f"""r.size + {ROW_OVERHEAD_BYTES} + CASE
+    WHEN r.chunk IS NOT NULL THEN -r.size & {_FILE_BLOCK_BYTES - 1}
+    WHEN r.size > {_IN_PAGE_BYTES} THEN ({_IN_PAGE_BYTES // 2} - r.size) & {PAGE_BYTES - 1} ELSE 0 END"""
+
+
+def _unfilled_bytes(size: int, chunk: str | None = None) -> int:
+    return -size % _FILE_BLOCK_BYTES if chunk else (_IN_PAGE_BYTES // 2 - size) % PAGE_BYTES * (size > _IN_PAGE_BYTES)
+
 
 # A place in an ordering: the ordering's value, then the key.
 Point = tuple[int, int, bytes]
@@ -85,7 +94,7 @@ class Partition(Struct, gc=False, eq=False):
     notice_after_us: int = 0
     lost_rows: bool = False
     lost_oldest: bool = False
-    cuts: dict[int | None, tuple[Block, set[int]]] | None = None
+    cuts: dict[int | None, tuple[Block, Sequence[int]]] | None = None
 
     def count(self, row: Entry, sign: int) -> None:
         """`sign` is 1 for a row that is added, and -1 for one that is removed."""
@@ -98,7 +107,9 @@ class Partition(Struct, gc=False, eq=False):
             self.top = row.at
         if self.uncounted_from and (row.at, row.rest) >= self.uncounted_from:
             return
-        self.disk += sign * (size + (-size % FILE_BLOCK_BYTES if row.chunk else ROW_OVERHEAD_BYTES))
+        self.disk += sign * (size + ROW_OVERHEAD_BYTES)
+        if size > _IN_PAGE_BYTES or row.chunk:
+            self.disk += sign * _unfilled_bytes(size, row.chunk)
         if row.undated:
             self.undated += sign
         is_live = stamp is None or stamp >= self.live_from
@@ -125,6 +136,8 @@ class Partition(Struct, gc=False, eq=False):
         start, stop = bisect_left(times, self.live_from), bisect_left(times, self.live_below or NEVER)
         self.rows += sign * len(times)
         self.disk += sign * (sum(sizes) + ROW_OVERHEAD_BYTES * len(times))
+        if max(sizes) > _IN_PAGE_BYTES:
+            self.disk += sign * sum(map(_unfilled_bytes, sizes))
         self.ranked += sign * max(stop - start, 0)
         self.bytes += sign * sum(sizes[start:stop])
         self.note_packable(times[0], sign * len(times))
@@ -187,12 +200,12 @@ class Partition(Struct, gc=False, eq=False):
         if self.cuts is None:
             self.cuts = {}
         block = piece.block
-        if (known := self.cuts.get(block.id)) is None:
-            self.cuts[block.id] = (block, set(piece.indexes))
-        elif known[1].isdisjoint(piece.indexes):
-            known[1].update(piece.indexes)
-        else:
-            raise WrongErasure("a packed row was chosen twice")
+        gone = piece.indexes
+        if known := self.cuts.get(block.id):
+            block, gone = known[0], sorted({*known[1], *gone})
+            if len(gone) != len(known[1]) + len(piece):
+                raise WrongErasure("a packed row was chosen twice")
+        self.cuts[block.id] = (block, gone)
 
 
 _COLUMNS = ["class" if name == "cls" else name for name in Partition.__struct_fields__]
@@ -215,6 +228,13 @@ def get(session: Session, schema: Schema, hash: str) -> Partition | None:
         return _remember(session, schema, found) if found else None
     partition.schema = schema
     return partition  # type: ignore[no-any-return]
+
+
+def load(session: Session, schema: Schema, hashes: Iterable[str]) -> None:
+    """Makes `get` quick for these, with one statement."""
+    wanted = [(schema.id, hash) for hash in hashes if (schema.id, hash) not in session.partitions]
+    for found in session.db.executemany(f"{_SELECT} AND hash = ?", wanted).fetchall() if wanted else ():
+        _remember(session, schema, found)
 
 
 def page(session: Session, schema: Schema, first_hash: str, most: int) -> list[Partition]:
@@ -256,6 +276,10 @@ def changing(session: Session, schema: Schema, partition: Partition, now_us: int
     return partition
 
 
+def own_bytes(partition: Partition) -> int:
+    return _PARTITION_OVERHEAD_BYTES + 2 * len(partition.hash)
+
+
 def unstored_bytes(session: Session, schema: Schema) -> int:
     """What the next flush will add to the bytes that the schema's byte cap counts."""
     changed = (p for p in session.changed_partitions if p.schema.id == schema.id and schema.spec.covers(p.cls))
@@ -295,10 +319,8 @@ def _rewrite_blocks(session: Session, partitions: Iterable[Partition]) -> None:
             old.append(block)
             partition.count_block(session, block, -1)
             if len(gone) < block.rows:
-                first = len(gone)
-                kept = (
-                    range(first, block.rows) if max(gone) < first else [i for i in range(block.rows) if i not in gone]
-                )
+                is_start = gone[-1] < len(gone)
+                kept = range(len(gone), block.rows) if is_start else sorted(set(range(block.rows)).difference(gone))
                 for smaller in blocks.build(partition.id, partition.hash, block.open(session).select(kept)):
                     new.append(smaller)
                     partition.count_block(session, smaller, 1)
@@ -316,6 +338,8 @@ def _flush(session: Session) -> None:
     emptied = []
     for partition in changed:
         old: Any = partition.stored
+        if not (partition.rows and old[0]):  # the partition is new, or is about to go
+            partition.disk += own_bytes(partition) * (bool(partition.rows) - bool(old[0]))
         new, schema_id = astuple(partition)[: _ID + 1], partition.schema.id
         classes[schema_id, old[_CLASS]][0].append(old)
         classes[schema_id, partition.cls][1].append(new)

@@ -1,0 +1,51 @@
+"""What a pass is made of: claims, each on one partition for one reason.
+
+The series of claims outlives transactions, and only says where to look. A claim reads its partition as it is in the
+transaction that will erase, so it is never out of date.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.expiry import caps
+from node.store.rows.erase import Due, Piece
+from node.store.rows.orderings import Ordering
+from node.store.rows.partitions import Partition, Point
+
+# What it costs to open a partition's rows, where erasing one plain row costs 1.
+PARTITION_WORK = 16
+
+
+class Claim(NamedTuple):
+    """`fill` adds rows to the Due, and returns False if it should be asked again."""
+
+    reason: str
+    hash: str
+    fill: Callable[[Partition, Due], bool]
+
+
+# None ends the Due that is being filled, so that what follows is read after it has been erased.
+Claims = Iterator[Claim | None]
+
+
+class View:
+    """The rows as a pass sees them. `now_us` moves on as the pass does."""
+
+    def __init__(self, session: Session, schema: Schema, now_us: int) -> None:
+        self.session, self.schema, self.now_us = session, schema, now_us
+        self.age = schema.spec.ordering
+
+    def start(self, partition: Partition, ordering: Ordering) -> Point:
+        return getattr(partition, ordering.oldest) or 0, 0, b""
+
+    def counted(self, partition: Partition, ordering: Ordering, **options: Any) -> Iterable[Piece]:
+        return caps.counted(self.session, partition, ordering, **options)
+
+    def recounted(self, partition: Partition, due: Due, now_us: int) -> bool:
+        """Brings the counters of a cap up to that time. False when the Due ran out of time first."""
+        while rows := caps.recount(self.session, partition, now_us):
+            if not due.has_time(PARTITION_WORK + rows // 8):
+                return False
+        return True
