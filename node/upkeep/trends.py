@@ -72,9 +72,9 @@ def _grew_throughout(tx: Reading, schema: Schema, rows: int, now_us: int, window
 
     It goes by rows since a lifetime does nothing for a schema whose few rows are rewritten ever larger.
     """
-    third_us = min(window_us, now_us - _created_us(schema)) // 3
+    window_us = min(window_us, now_us - _created_us(schema))
     for step in (1, 2, 3):
-        earlier = _stored_at(tx, schema, now_us - step * third_us).get("rows", rows)
+        earlier = _stored_at(tx, schema, now_us - window_us * step // 3).get("rows", rows)
         if earlier >= rows:
             return False
         rows = earlier

@@ -94,6 +94,17 @@ def test_a_lifetime_is_suggested_only_while_a_schema_keeps_growing(node, clock, 
     assert suggested(node) == []
 
 
+@pytest.mark.parametrize("us", [0, 1, 2])
+def test_a_new_schema_is_noticed_within_minutes(node, clock, us):
+    node.series()
+    for _ in range(4):
+        node.series(ages=range(60))
+        clock.advance(MINUTE)
+        node.tick()
+    clock.advance(us=us)
+    assert suggested(node) == ["Series"]
+
+
 def test_a_schema_does_not_inherit_the_history_of_one_that_had_its_name(node, clock):
     node.series(ages=range(100))
     node.tick()
