@@ -1,4 +1,8 @@
-"""What every request and reply shares."""
+"""What every request and reply shares.
+
+In this package, a field or route that is marked "only for LastDB's apps" is one that those apps send or expect. Nothing
+in lastdb itself depends on it.
+"""
 
 from typing import Annotated, Any
 
@@ -21,7 +25,7 @@ class Nothing(Strict):
 
 class Reply(Struct, kw_only=True):
     ok: bool = True
-    user_hash: str = ""
+    user_hash: str = ""  # only for LastDB's apps, which take it to name the owner
 
 
 class Key(Struct, frozen=True, forbid_unknown_fields=True, gc=False):

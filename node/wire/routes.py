@@ -46,6 +46,7 @@ class Route(Generic[Request, Response]):
 AnyRoute = Route[Any, Any]
 
 HEALTH = Route("GET /api/health", Nothing, status.Health, "read", pool="loop")
+# This route is only for LastDB's apps.
 IDENTITY = Route("GET /api/system/auto-identity", Nothing, Reply, "write", pool="loop")
 NODE_INFO = Route("GET /api/system/node", Nothing, status.NodeInfo, "read", pool="loop", about_daemon=True)
 STOP = Route("POST /api/system/stop", Nothing, status.NodeInfo, "read", pool="loop", about_daemon=True)

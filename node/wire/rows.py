@@ -24,7 +24,7 @@ class Mutation(Strict, omit_defaults=True):
     """`create` and `update` merge into the row; `put` replaces it.
 
     In a time series, `put` overwrites a row only with `replace`, a `key_value` that has a range, or a condition.
-    With `increment`, `ttl` applies only if the row is created. `convergence` is LastDB's, and is ignored.
+    With `increment`, `ttl` applies only if the row is created.
     """
 
     schema: str
@@ -34,10 +34,10 @@ class Mutation(Strict, omit_defaults=True):
     durability: Literal["durable", "queued"] | None = None
     expected: Expected | None = None
     ttl: str | None = None
-    type: Literal["mutation"] = "mutation"
+    type: Literal["mutation"] = "mutation"  # only for LastDB's apps
     must_exist: bool = False
     increment: dict[str, int | float] = {}
-    convergence: str | None = None
+    convergence: str | None = None  # only for LastDB's apps, and ignored
     replace: bool = False
 
 
@@ -47,11 +47,11 @@ class Mutated(Reply):
     `unchanged`: a time series had that row already. `erased`: the rows deleted, or displaced by `replace`.
     """
 
-    mutation_id: str
+    mutation_id: str  # only for LastDB's apps
     key: Key
     existed: bool
     expired: bool
-    success: bool = True
+    success: bool = True  # only for LastDB's apps
     values: Fields | UnsetType = UNSET
     unchanged: bool = False
     erased: int = 0
@@ -60,14 +60,14 @@ class Mutated(Reply):
 class MutationBatch(Strict, omit_defaults=True):
     mutations: list[Mutation]
     ttl: str | None = None
-    convergence: str | None = None
+    convergence: str | None = None  # only for LastDB's apps, and ignored
     resume: str | None = None
 
 
 class BatchMutated(Reply):
     """If any mutation has an increment, `values` has the results of each mutation."""
 
-    mutation_ids: list[str]
+    mutation_ids: list[str]  # only for LastDB's apps
     count: int
     values: list[Fields] | UnsetType = UNSET
     unchanged: int = 0
@@ -173,8 +173,8 @@ class Query(Strict, omit_defaults=True):
 class Result(Struct, gc=False):
     key: Key
     fields: Fields
-    metadata: dict[str, Any] = {}
-    author_pub_key: None = None
+    metadata: dict[str, Any] = {}  # only for LastDB's apps
+    author_pub_key: None = None  # only for LastDB's apps
 
 
 class Page(Reply):

@@ -33,7 +33,7 @@ class KeyFields(Struct):
 
 
 def identity_hash(owner: str | None, name: str, fields: list[str], key: KeyFields) -> str:
-    """Retention never enters it."""
+    """The name by which LastDB's apps know a schema. It depends on the fields and the key, and not on retention."""
     import hashlib
 
     text = f"app:{owner}:" if owner else ""
@@ -57,9 +57,9 @@ class Definition(Struct):
 
 
 class SchemaInfo(Struct, kw_only=True):
-    """`name` is the identity hash, as apps expect; `label` is what people call the schema."""
+    """`label` is what people call the schema."""
 
-    name: str
+    name: str  # only for LastDB's apps, which expect the identity hash here
     identity_hash: str
     label: str
     descriptive_name: str
@@ -72,7 +72,7 @@ class SchemaInfo(Struct, kw_only=True):
     any_fields: bool
     created_at: str = ""
     system: bool = False
-    state: str = "Available"
+    state: str = "Available"  # only for LastDB's apps
     rows: int = 0
     bytes: int = 0
 
@@ -114,10 +114,10 @@ class Declare(Strict):
 class Declared(Reply):
     app_id: str | None
     schema: str
-    canonical: str
+    canonical: str  # only for LastDB's apps
     identity_hash: str
     resolution: Literal["register", "reuse", "expand"]
-    bind_eligible: bool = True
+    bind_eligible: bool = True  # only for LastDB's apps
 
 
 class ListSchemas(Strict):
