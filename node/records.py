@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from itertools import repeat
+from itertools import accumulate, repeat
+from operator import add
 from typing import Any
 
 import msgspec
@@ -25,7 +26,7 @@ def exported(schema: Schema, group: RowGroup | RowList) -> list[Any]:
     """Each row with its key, its write time and any lifetime of its own, which is what `import` reads back."""
     # A deadline that a policy implies is left out, since it would outlive a change to that policy.
     deadlines = [us and _after_epoch(_microseconds(us)) for us in group.expires] or repeat(None)
-    added = (keys(schema, group), map(_after_epoch, map(_microseconds, group.written)), deadlines)
+    added = (keys(schema, group), _datetimes(group.written), deadlines)
     if isinstance(group, RowGroup) and not group.last_n:
         return _objects(group.names + _ADDED, [*map(group.column, group.names), *added], len(group))
     rows = [
@@ -50,6 +51,13 @@ def keys(schema: Schema, group: RowGroup | RowList) -> Iterable[Key]:
     hashes = group.hashes if isinstance(group, RowList) else repeat(group.hash)
     # A Key is made directly where that is what `schema.key` would do, which saves a call for each row.
     return map(Key if schema.partitioned else schema.key, hashes, group.key_texts())
+
+
+def _datetimes(instants_us: Sequence[int]) -> Iterable[datetime]:
+    if isinstance(instants_us, range):  # as the write times of one import are
+        step, first = _microseconds(instants_us.step), _after_epoch(_microseconds(instants_us.start))
+        return accumulate(repeat(step, len(instants_us) - 1), add, initial=first)
+    return map(_after_epoch, map(_microseconds, instants_us))
 
 
 def _objects(names: tuple[str, ...], columns: list[Any], count: int) -> list[Any]:

@@ -19,7 +19,6 @@ from node.wire.base import Fields, Key
 from node.wire.rows import Time
 
 _SINGLE = ("", keys.plain_position(""))
-_SUFFIX = b"#n%07d"
 _NUMBERED = re.compile(rb"[.0-9]*#n([0-9]{7})")
 
 
@@ -79,14 +78,12 @@ def numbered(time: Position, number: int) -> Position:
         raise TooLarge(
             f"At most {limits.ROWS_OF_ONE_TIME} rows of a partition can share a time.", "Give the rows finer times."
         )
-    return (time[0], _fraction(time) + _SUFFIX % number) if number else time
+    return (time[0], numbered_form(time) % number) if number else time
 
 
-def numbered_rests(time: Position, count: int) -> list[bytes]:
-    """The second half of `numbered` for each of a time's first rows."""
-    if count == 1:
-        return [time[1]]
-    return [time[1], *map((_fraction(time) + _SUFFIX).__mod__, range(1, count))]
+def numbered_form(time: Position) -> bytes:
+    """Give it a number above 0 with `%` for the second half of that row's position."""
+    return _fraction(time) + b"#n%07d"
 
 
 def number_in_time(rest: bytes) -> int:

@@ -1,8 +1,8 @@
 """Loading rows in bulk: each good row is stored, each bad one is named, and a repeat changes nothing."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
 
 import msgspec
 
@@ -16,7 +16,7 @@ from node.api.writing import check_batch_size
 from node.errors import Invalid, NodeError, quoted
 from node.runtime import Node
 from node.stats.columns import pick
-from node.store import PLAIN, RowOptions, Schema, Writing
+from node.store import PLAIN, NewRows, RowOptions, Schema, Writing
 from node.values import limits
 from node.values.times import parse_time_us
 from node.wire.base import Fields, Key
@@ -31,6 +31,8 @@ _FIRST_SLICE_ROWS = 1024
 _SHARED_HOLD_US = 2_000
 _LONE_HOLD_US = 50_000
 
+_FEWEST_ROWS_FOR_A_SCAN = 8
+
 _COUNTS = ("imported", "unchanged", "replaced", "already_expired", "erased")
 
 
@@ -44,19 +46,18 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
     resume = Resume.parse(request.resume)
     with node.store.reading() as tx:
         schema = users_schema(tx, request.schema)
-    waiting = list(runs.runs(schema, batch))[::-1]
-    total, slice_rows = Imported(), _FIRST_SLICE_ROWS
-    while True:
-        work = _Slice(node, request, schema, batch, add, resume)
-        while waiting and work.rows < slice_rows:
-            work.take(waiting.pop())
+    waiting = runs.runs(schema, batch, numbers_ties=add is None)[::-1]
+    total, start, slice_rows = Imported(), 0, _FIRST_SLICE_ROWS
+    while waiting:
+        run = waiting[-1].slice(start, slice_rows)
+        if (start := start + len(run.indexes)) == len(waiting[-1].indexes):
+            start, waiting = 0, waiting[:-1]
+        work = _Slice(node, request, schema, batch, add, resume, run)
         report, resume = node.store.write(work.store, durable=not waiting, grows=True)
         node.rows_written += report.imported + report.replaced
         for count in _COUNTS:
             setattr(total, count, getattr(total, count) + getattr(report, count))
         total.rejections += report.rejections
-        if not waiting:
-            break
         slice_rows = work.next_size()
     total.rejections.sort(key=lambda rejection: rejection.index)
     total.rejected, total.resume = len(total.rejections), resume.token()
@@ -64,21 +65,16 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
 
 
 class _Slice:
-    """The runs that one transaction stores."""
+    """The rows that one transaction stores."""
 
     def __init__(
-        self, node: Node, request: Import, schema: Schema, batch: Batch, add: AddRow | None, before: Resume
+        self, node: Node, request: Import, schema: Schema, batch: Batch, add: AddRow | None, before: Resume, run: Run
     ) -> None:
         self._node, self._request, self._schema, self._batch, self._before = node, request, schema, batch, before
         self._add = add or partial(_add, replace=request.replace)
-        self._has_own_rule = add is not None
-        self._runs: list[Run] = []
-        self.rows = 0
+        self._matches = add is None and not request.replace
+        self._run, self.rows = run, len(run.indexes)
         self._began_us, self._others_waited = 0, False
-
-    def take(self, run: Run) -> None:
-        self._runs.append(run)
-        self.rows += len(run.indexes)
 
     def store(self, tx: Writing) -> tuple[Imported, Resume]:
         node = self._node
@@ -87,13 +83,12 @@ class _Slice:
         part, report = Part(self._before, first_us, self.rows), Imported()
         loader = Loader(node, tx, self._request.schema, clock, part)
         loader.require_date()
-        # The runs were checked without the lock, so the schema may since have been dropped and made differently.
-        are_checked = loader.schema.info == self._schema.info
-        for run in self._runs:
-            written = range(first_us, first_us := first_us + len(run.indexes))
-            left = self._in_bulk(loader, run, written, report) if are_checked else range(len(written))
-            if left:
-                self._one_by_one(loader, pick(run.indexes, left), pick(written, left), report)
+        written = range(first_us, first_us + self.rows)
+        # The rows were checked without the lock, so the schema may since have been dropped and made differently.
+        if self._run.new and loader.schema.info == self._schema.info:
+            self._in_bulk(loader, self._run.new, written, report)
+        else:
+            self._one_by_one(loader, self._run.indexes, written, report)
         report.erased = loader.finish()
         self._others_waited = node.store.others_wait
         return report, part.resume()
@@ -104,28 +99,23 @@ class _Slice:
         wanted_us = _SHARED_HOLD_US if self._others_waited else _LONE_HOLD_US
         return max(min(self.rows * wanted_us // held_us, 4 * self.rows), 1)
 
-    def _in_bulk(self, loader: Loader, run: Run, written: Sequence[int], report: Imported) -> Sequence[int]:
-        """Stores the rows whose time is free. Returns the places in the run of those that are still to be stored."""
-        everything = range(len(written))
-        if (table := run.table) is None or (stored := loader.stored_among(table)) is None:
-            return everything
-        if stored and not (self._request.replace or self._has_own_rule) and loader.is_repeat(table, stored):
-            report.unchanged += len(written)
-            return ()
-        taken = {time for group in stored for time in group.times}
-        if self._has_own_rule and table.rests:
-            taken.update(time for time, following in pairwise(table.times) if time == following)
-        left: Sequence[int] = ()
-        if taken and (left := [place for place in everything if table.times[place] in taken]):
-            free = [place for place in everything if table.times[place] not in taken]
-            table, written = table.only(free), pick(written, free)
-        if written:
-            try:
-                report.already_expired += loader.append(table, written)
-            except NodeError:  # nothing was stored, and one by one the row at fault gets named
-                return everything
-            report.imported += len(written)
-        return left
+    def _in_bulk(self, loader: Loader, new: NewRows, written: range, report: Imported) -> None:
+        left, report.already_expired = loader.rows.append(new, written)
+        report.imported = self.rows - len(left)
+        start, plain = 0, list[int]()
+        while start < len(left):
+            # The rows that are left of one partition.
+            edge = new.edges[bisect_right(new.edges, left[start])]
+            places = left[start : (start := bisect_left(left, edge, start))]
+            if len(places) < _FEWEST_ROWS_FOR_A_SCAN:
+                plain += places
+            elif loader.is_repeat(
+                new.cut(places[0], places[-1] + 1), matches=self._matches and places[-1] - places[0] < len(places)
+            ):
+                report.unchanged += len(places)
+            else:
+                self._one_by_one(loader, pick(self._run.indexes, places), pick(written, places), report)
+        self._one_by_one(loader, pick(self._run.indexes, plain), pick(written, plain), report)
 
     def _one_by_one(self, loader: Loader, indexes: Sequence[int], written: Sequence[int], report: Imported) -> None:
         for index, fields, written_us in zip(indexes, self._batch.rows(indexes), written, strict=True):

@@ -1,23 +1,20 @@
 """Adding the rows of an input to a schema, so that repeating the input changes nothing."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from itertools import chain, repeat
 
 from msgspec import Struct, json
 
 from node.api.inputs import Part
-from node.api.runs import Table
 from node.api.same_time import SameTime, content
 from node.api.writing import Target
 from node.errors import Conflict
 from node.retention.clock_guard import ClockReading
 from node.runtime import Node
-from node.store import PLAIN, Address, Row, RowGroup, RowOptions, Span, Writing
+from node.store import PLAIN, Address, NewRows, Row, RowGroup, RowOptions, Span, Writing
 from node.wire.base import Fields
 
-_FEWEST_ROWS_FOR_A_SCAN = 8
-_SCANNED_FOR_EACH_ROW = 64
+_SCANNED_FOR_EACH_ROW = 4
 
 _encode = json.Encoder().encode
 
@@ -97,51 +94,46 @@ class Loader(Target):
                 own = RowOptions(old.expires, old.last_n)
         return self.write(address, fields, written_us, old, own or PLAIN)
 
-    def stored_among(self, table: Table) -> list[RowGroup] | None:
-        """The stored rows from the table's first time to its last. None if it is quicker to look for each row."""
-        if table.times[0] > self.rows.last_time(table.hash):
-            return []
-        # Rows that all share a time may be joining a great many others, which `SameTime` need not read again.
-        if len(table.times) < _FEWEST_ROWS_FOR_A_SCAN or table.times[0] == table.times[-1]:
-            return None
-        if self.schema.erasing:  # only the writer knows which rows are about to go
-            return None
-        span = Span(table.hash, (table.times[0], b""), (table.times[-1] + 1, b""))
-        found, room = [], len(table.times) * _SCANNED_FOR_EACH_ROW
-        damaged: list[str] = []  # row by row, only the rows that fall in a damaged block are refused
+    def is_repeat(self, new: NewRows, *, matches: bool) -> bool:
+        """For rows of one partition whose times are taken. It reads the stored rows in one go, if they are not many.
+
+        With `matches`, it says whether `add` would leave every row as it is, and then the input accounts for them.
+        """
+        (hash,), times = new.hashes, new.times
+        # Rows that all share a time may be joining a great many others, which `SameTime` need not read again. And
+        # only `find` can tell which rows a delete has yet to reach.
+        if self._same_time is None or times[0] == times[-1] or self.schema.erasing:
+            return False
+        span, damaged = Span(hash, (times[0], b""), (times[-1] + 1, b"")), list[str]()
+        stored, room = [], len(times) * _SCANNED_FOR_EACH_ROW
         with closing(
             self._tx.groups(self.schema, span, self._clock.now_us, include_expired=True, damaged=damaged)
         ) as groups:
             for group in groups:
-                found.append(group)
+                stored.append(group)
                 if (room := room - len(group)) < 0:
-                    return None
-        return None if damaged else found
+                    return False
+        if damaged:
+            return False
+        if matches and self._has_same_rows(new, stored):
+            written = [us for group in stored for us in group.written]
+            if self._same_time.take_all(list(new.addresses()), written):
+                return True
+        self._same_time.read_ahead(hash, times, self.rows.rows_in(span))
+        return False
 
-    def is_repeat(self, table: Table, stored: list[RowGroup]) -> bool:
-        """Whether `add` would leave each row as it is, as seen at a glance. If so, the input accounts for them."""
-        # A row that a delete has yet to reach must not stand for a new one, and only `find` can tell which those are.
-        if self._same_time is None or self.schema.erasing or self.schema.rules.policy.age_from == "written":
+    def _has_same_rows(self, new: NewRows, stored: list[RowGroup]) -> bool:
+        if self.schema.rules.policy.age_from == "written" or not new.columns:
             return False
-        if any(g.expired or g.expires or g.last_n or g.chunks or g.names != table.names for g in stored):
+        if any(g.expired or g.expires or g.last_n or g.chunks or g.names != new.names for g in stored):
             return False
-        positions = list(chain.from_iterable(zip(g.times, g.rests or repeat(b""), strict=False) for g in stored))
-        if positions != list(zip(table.times, table.rests or repeat(b""), strict=False)):
-            return False
-        for name, cells in zip(table.names, table.columns, strict=True):
+        positions = chain.from_iterable(zip(g.times, g.rests or repeat(b""), strict=False) for g in stored)
+        return list(positions) == list(zip(new.times, new.rests or repeat(b""), strict=False)) and all(
             # As JSON, since Python takes 1, 1.0 and True for equal.
-            if name != self._time_field and _encode(cells) != _encode(
-                [c for g in stored for c in g.column(name) or ()]
-            ):
-                return False
-        return self._same_time.take_all(table.hash, positions, [us for group in stored for us in group.written])
-
-    def append(self, table: Table, written: Sequence[int]) -> int:
-        """For rows whose times are free. Returns how many are already expired."""
-        expired = self.rows.append(table.hash, table.times, table.rests, written, table.names, table.columns)
-        if self._same_time:
-            self._same_time.appended((table.hash, (table.times[-1], table.rests[-1] if table.rests else b"")))
-        return expired
+            _encode(cells) == _encode([cell for group in stored for cell in group.column(name) or ()])
+            for name, cells in zip(new.names, new.columns, strict=True)
+            if name != self._time_field
+        )
 
     def delete(self, address: Address, old: Row, reason: str) -> None:
         self.rows.delete(old, reason)

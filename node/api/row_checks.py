@@ -1,7 +1,8 @@
 """What a write may say: a row's fields, and its own lifetime."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -16,7 +17,6 @@ from node.values.units import MAX_DURATION_SECS, SECOND_US, parse_duration
 from node.wire.base import Fields
 from node.wire.schemas import EXPORT_FIELDS
 
-_EXPORT_FIELDS = frozenset(EXPORT_FIELDS)
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {"string": (str,), "number": (int, float), "bool": (bool,)}
 
 
@@ -50,12 +50,16 @@ class FieldChecker:
                     code="wrong_type",
                 )
 
-    def accepts(self, names: tuple[str, ...], columns: Sequence[Sequence[Any]]) -> bool:
-        """Whether `check` would pass every row of these columns."""
-        if not (_EXPORT_FIELDS.isdisjoint(names) and (self._allowed is None or self._allowed.issuperset(names))):
-            return False
-        cells = dict(zip(names, columns, strict=True)) if self._typed else {}
-        return all(set(map(type, cells.get(name, ()))).issubset(types) for name, types in self._typed)
+    def failing(self, shapes: Iterable[tuple[str, ...]], column: Callable[[str], Sequence[Any]]) -> set[int] | None:
+        """`check` for whole columns: the indexes of the rows with a wrong type, or None if a name may be at fault."""
+        names = set(chain.from_iterable(shapes))
+        if not (names.isdisjoint(EXPORT_FIELDS) and (self._allowed is None or self._allowed >= names)):
+            return None
+        found: set[int] = set()
+        for name, types in self._typed:
+            if name in names and not set(map(type, cells := column(name))).issubset(types):
+                found.update(index for index, cell in enumerate(cells) if type(cell) not in types)
+        return found
 
     def check_names(self, names: list[str]) -> None:
         if self._allowed is not None and (unknown := [name for name in names if name not in self._allowed]):

@@ -1,10 +1,10 @@
-"""Sorting a request's rows into runs of one partition. It works a column at a time, and needs no lock."""
+"""Putting a request's rows in the order of writing. It works a column at a time, and needs no lock."""
 
-from bisect import bisect_right
-from collections import Counter, defaultdict, deque
+from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import repeat
-from operator import floordiv, itemgetter
+from itertools import accumulate, chain, compress, filterfalse, repeat
+from operator import eq, floordiv, itemgetter, le, mod, not_
 from typing import Any
 
 from msgspec import Struct
@@ -12,15 +12,12 @@ from msgspec import Struct
 from node.api import addresses
 from node.api.row_checks import FieldChecker
 from node.errors import Invalid
-from node.store import Schema, keys
+from node.store import NewRows, Schema, keys
 from node.values.times import parse_times_ns
 from node.wire.base import Fields
 
-_RUN_ROWS = 256
-# A run is made longer rather than part the rows of one time, which would then be stored one by one.
-_LONGEST_RUN_ROWS = 2048
-# Fewer rows than this are quicker one by one.
-_FEWEST_BULK_ROWS = 3
+# A slice is made longer rather than part the rows of one time, which would then be stored one by one.
+_MOST_ADDED_ROWS = 2048
 
 
 class Batch:
@@ -31,7 +28,7 @@ class Batch:
         if len(lengths) > 1 or (rows and columns):
             raise Invalid("An import has either rows, or columns that are all of one length.", "Correct the request.")
         self._rows, self._columns, self._length = rows, columns, max(lengths, default=len(rows))
-        self._names = tuple(columns)
+        self.shapes = set(map(tuple, rows)) if rows else {tuple(columns)}
 
     def __len__(self) -> int:
         return self._length
@@ -40,97 +37,115 @@ class Batch:
         if self._rows:
             return map(self._rows.__getitem__, indexes)
         cells = zip(*(map(column.__getitem__, indexes) for column in self._columns.values()), strict=True)
-        return map(dict, map(zip, repeat(self._names), cells))
+        return map(dict, map(zip, repeat(tuple(self._columns)), cells))
 
     def column(self, name: str) -> Sequence[Any]:
         return self._columns.get(name) or list(map(dict.get, self._rows, repeat(name))) or [None] * self._length
 
-    def table(self, indexes: Sequence[int]) -> tuple[tuple[str, ...], list[Sequence[Any]]] | None:
-        """The names and columns of two or more rows, or None if they differ in their fields."""
-        take = itemgetter(*indexes)
-        if self._columns:
-            return self._names, list(map(take, self._columns.values()))
-        shapes = set(map(tuple, rows := take(self._rows)))
-        return (shapes.pop(), list(zip(*map(dict.values, rows), strict=True))) if len(shapes) == 1 else None
+    def fill(self, new: NewRows, indexes: Sequence[int]) -> None:
+        """Give it the fields of these rows."""
+        if self._rows:
+            new.set_fields(_take(self._rows, indexes))
+        else:
+            new.names, new.columns = tuple(self._columns), [_take(cells, indexes) for cells in self._columns.values()]
 
 
-class Table(Struct, gc=False):
-    """Checked rows of one partition of a time series, in order, with the keys that they get if their times are free."""
-
-    hash: str
-    times: Sequence[int]
-    rests: Sequence[bytes]
-    names: tuple[str, ...]
-    columns: list[Sequence[Any]]
-
-    def only(self, places: Sequence[int]) -> "Table":
-        times, rests, *columns = (
-            [cells[n] for n in places] if cells else () for cells in (self.times, self.rests, *self.columns)
-        )
-        return Table(self.hash, times, rests, self.names, [*columns])
-
-
-class Run(Struct, gc=False):
-    """Some of a batch's rows. Without a table they must be checked and stored one by one."""
+class Run(Struct):
+    """Some of a batch's rows. With `new` they have been checked, and have the keys that they get if their times are
+    free. Otherwise they must be checked and stored one by one.
+    """
 
     indexes: Sequence[int]
-    table: Table | None = None
+    new: NewRows | None = None
+
+    def slice(self, start: int, rows: int) -> "Run":
+        """About that many rows. It ends with a partition if one ends soon, and otherwise with a time."""
+        stop = min(start + rows, len(self.indexes))
+        if (new := self.new) is None:
+            return Run(self.indexes[start:stop])
+        if (edge := new.edges[bisect_left(new.edges, stop)]) - stop <= rows // 2:
+            stop = edge
+        stop = bisect_left(new.times, new.times[stop - 1] + 1, stop, min(edge, stop + _MOST_ADDED_ROWS))
+        return Run(self.indexes[start:stop], new.cut(start, stop))
 
 
-def runs(schema: Schema, batch: Batch) -> Iterator[Run]:
-    """In the order of writing: a partition at a time, so that each page is written once, and in it by time."""
-    time_field, checker = schema.info.time_field, FieldChecker(schema)
-    instants = parse_times_ns(batch.column(time_field)) if time_field else None
-    singly: list[int] = []  # rows to store one by one, which may be of many partitions
-    for hash, indexes in _partitions(schema, batch).items():
-        if instants is None or len(indexes) < 2 or (schema.partitioned and not addresses.is_key(hash)):
-            singly += indexes
-            continue
-        times_ns = sorted(arrived := itemgetter(*indexes)(instants))
-        if tuple(times_ns) != arrived:
-            if schema.rules.policy.age_from == "written":  # a cap then keeps the rows that arrived last
-                singly += indexes
-                continue
-            indexes = sorted(indexes, key=instants.__getitem__)
-        start = bisect_right(times_ns, 0)  # past the rows whose time cannot be read
-        singly += indexes[:start]
-        while start < len(indexes):
-            end = min(start + _RUN_ROWS, len(indexes))
-            end = min(bisect_right(times_ns, times_ns[end - 1], end), start + _LONGEST_RUN_ROWS)
-            some = indexes[start:end]
-            if end - start >= _FEWEST_BULK_ROWS and (table := batch.table(some)) and checker.accepts(*table):
-                if singly:
-                    yield from _one_by_one(singly)
-                    singly = []
-                yield Run(some, Table(hash, *_keys(times_ns[start:end]), *table))
-            else:
-                singly += some
-            start = end
-    yield from _one_by_one(singly)
+def runs(schema: Schema, batch: Batch, *, numbers_ties: bool) -> list[Run]:
+    """A partition at a time, so that each page is written once, and in it by time.
+
+    Without `numbers_ties`, rows that share a time are left to be stored one by one.
+    """
+    hashes, everything = _hashes(schema, batch), range(len(batch))
+    time_field = schema.info.time_field
+    # Where age counts from the write, a cap keeps the rows that arrived last, so they must keep their order.
+    if not (time_field and everything) or schema.rules.policy.age_from == "written":
+        return [Run(_grouped(hashes, everything)[0])]
+    instants = parse_times_ns(batch.column(time_field))
+    in_order = all(map(le, instants, instants[1:]))
+    order, names, edges = _grouped(hashes, everything if in_order else sorted(everything, key=instants.__getitem__))
+    if (odd := FieldChecker(schema).failing(batch.shapes, batch.column)) is None:
+        return [Run(order)]
+    if 0 in instants:
+        odd.update(compress(everything, map(not_, instants)))
+    if hashes and (bad := set(filterfalse(addresses.is_key, names))):
+        odd.update(compress(everything, map(bad.__contains__, hashes)))
+    times_ns = _take(instants, order)
+    ties = _ties(times_ns, edges)
+    if not numbers_ties:
+        odd.update(order[place - earlier] for place in ties for earlier in (0, 1))
+    singly = [index for index in order if index in odd] if odd else []
+    if odd:
+        order, names, edges = _grouped(hashes, [index for index in order if index not in odd])
+        ties = _ties(times_ns := _take(instants, order), edges)
+    if not order:
+        return [Run(singly)]
+    new = NewRows(names, edges, *_keys(times_ns, ties))
+    batch.fill(new, order)
+    return [Run(singly), Run(order, new)] if singly else [Run(order, new)]
 
 
-def _one_by_one(indexes: Sequence[int]) -> Iterator[Run]:
-    return (Run(indexes[start : start + _RUN_ROWS]) for start in range(0, len(indexes), _RUN_ROWS))
+def _take(cells: Sequence[Any], indexes: Sequence[int]) -> Sequence[Any]:
+    if indexes == range(len(cells)):
+        return cells
+    return itemgetter(*indexes)(cells) if len(indexes) > 1 else [cells[index] for index in indexes]
 
 
-def _partitions(schema: Schema, batch: Batch) -> dict[str, Sequence[int]]:
-    """The indexes of each partition's rows."""
-    if not (schema.partitioned and schema.info.key.hash_field):
-        return {"": range(len(batch))}
-    hashes = batch.column(schema.info.key.hash_field)
-    if set(map(type, hashes)) != {str}:
-        hashes = [str(hash) if type(hash) in (str, int, float) else "" for hash in hashes]
-    found: dict[str, list[int]] = defaultdict(list)
-    deque(map(list.append, map(found.__getitem__, hashes), range(len(hashes))), maxlen=0)
-    return dict(found)
+def _hashes(schema: Schema, batch: Batch) -> Sequence[str]:
+    """Each row's partition, or "" if that is no key. Empty if the schema has no partitions."""
+    hashes = batch.column(schema.info.key.hash_field or "") if schema.partitioned else ()
+    if set(map(type, hashes)) <= {str}:
+        return hashes
+    return [str(hash) if type(hash) in (str, int, float) else "" for hash in hashes]
 
 
-def _keys(times_ns: list[int]) -> tuple[Sequence[int], Sequence[bytes]]:
+def _grouped(hashes: Sequence[str], indexes: Sequence[int]) -> tuple[Sequence[int], list[str], Sequence[int]]:
+    """The indexes in order of their hashes, those hashes, and the places where each one's rows begin and end."""
+    if not hashes:
+        return indexes, [""], [0, len(indexes)]
+    names = sorted(set(ours := _take(hashes, indexes)))
+    if len(names) == len(indexes):
+        return sorted(indexes, key=hashes.__getitem__), names, range(len(names) + 1)
+    groups: dict[str, list[int]] = {name: [] for name in names}
+    deque(map(list.append, map(groups.__getitem__, ours), indexes), maxlen=0)
+    return list(chain.from_iterable(groups.values())), names, list(accumulate(map(len, groups.values()), initial=0))
+
+
+def _ties(times_ns: Sequence[int], edges: Sequence[int]) -> list[int]:
+    """The place of each row that has the partition and the time of the one before it."""
+    equal = compress(range(1, len(times_ns)), map(eq, times_ns, times_ns[1:]))
+    return list(filterfalse(set(edges).__contains__, equal))
+
+
+def _keys(times_ns: Sequence[int], ties: list[int]) -> tuple[Sequence[int], Sequence[bytes]]:
     """The two halves of each row's position. The second is empty if every key is just its time."""
     times = list(map(floordiv, times_ns, repeat(1000)))
-    if sum(times) * 1000 == sum(times_ns) and len(set(times)) == len(times):
-        return times, ()
-    rests: list[bytes] = []
-    for instant_ns, count in Counter(times_ns).items():
-        rests += addresses.numbered_rests(keys.time_position(instant_ns), count)
+    if any(map(mod, times_ns, repeat(1000))):
+        rests = [rest for _, rest in map(keys.time_position, times_ns)]
+    else:
+        rests = [b""] * len(times) if ties else []
+    first = previous = -1
+    for place in ties:
+        if place != previous + 1:
+            first = place - 1
+            form = addresses.numbered_form((times[first], rests[first]))
+        rests[previous := place] = form % (place - first)
     return times, rests

@@ -7,9 +7,8 @@ With `replace`, the rows of an input overwrite the earlier rows of their time in
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import repeat
 
 import msgspec
 
@@ -17,7 +16,7 @@ from node.api import crowds
 from node.api.addresses import numbered, rows_of_time, time_of
 from node.api.crowds import Crowd, Crowds
 from node.api.inputs import Part
-from node.store import Address, Position, Row, RowWriter, Writing
+from node.store import Address, Row, RowWriter, Writing
 from node.wire.base import Fields
 
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
@@ -42,7 +41,7 @@ class SameTime:
         self._crowds: dict[Address, Crowd] = {}
         # The store buffers writes, and `rows_in` does not see those. So these are kept, by time and then by rest.
         self._written: dict[Address, dict[bytes, tuple[Fields, int]]] = defaultdict(dict)
-        self._appended: set[Address] = set()  # times
+        self._ahead: dict[tuple[str, int], list[Row]] = {}
         self._taken: set[Address] = set()
         self._read: dict[Address, Row] = {}  # true only of addresses that are not taken
         self._searched_to: dict[tuple[Address, bytes], tuple[int, bytes]] = {}
@@ -105,9 +104,8 @@ class SameTime:
         self._taken.add(address)
         self._part.match(old.written)
 
-    def take_all(self, hash: str, positions: list[Position], written: list[int]) -> bool:
+    def take_all(self, addresses: list[Address], written: list[int]) -> bool:
         """As `left_as_it_was` for many rows. Does nothing, and says so, if the input already accounts for any."""
-        addresses = list(zip(repeat(hash), positions))
         if not self._taken.isdisjoint(addresses) or any(map(self._part.accounts_until, written)):
             return False
         self._taken.update(addresses)
@@ -115,10 +113,11 @@ class SameTime:
             self._part.match(written_us)
         return True
 
-    def appended(self, last: Address) -> None:
-        """Rows were added in bulk. They come in order of time, so only the last one's time can be met again."""
-        self._taken.add(last)
-        self._appended.add(time_of(last))
+    def read_ahead(self, hash: str, times: Iterable[int], rows: list[Row]) -> None:
+        """`rows` has every stored row of these microseconds, which saves a read for each."""
+        self._ahead = {(hash, at): [] for at in times}
+        for row in rows:
+            self._ahead.get((hash, row.at), []).append(row)
 
     def wrote(self, address: Address, fields: Fields, written_us: int) -> None:
         self._taken.add(address)
@@ -137,6 +136,7 @@ class SameTime:
         self._crowds.pop(time_of(address), None)
         self._written[time_of(address)].pop(address[1][1], None)
         self._read.pop(address, None)
+        self._ahead = {}
 
     def finish(self) -> int:
         """Erases the rows that `replace` has displaced, and returns how many."""
@@ -199,8 +199,9 @@ class SameTime:
     def _stored(self, time: Address) -> list[Row]:
         if time[1][0] > self._rows.last_time(time[0]):
             return []
-        if time in self._appended:  # only a read through the transaction sees writes that are still buffered
-            return list(self._tx.scan(self._schema, rows_of_time(time), self._now_us, include_expired=True))
+        if (rows := self._ahead.get((time[0], time[1][0]))) is not None:
+            span = rows_of_time(time)
+            return [row for row in rows if span.low <= (row.at, row.rest) < span.high]
         return self._rows.rows_in(rows_of_time(time))
 
     def _last_row(self, time: Address) -> tuple[bytes, int] | None:

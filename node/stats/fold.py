@@ -7,10 +7,11 @@ from functools import lru_cache
 from node.errors import NodeError, command
 from node.stats import chain
 from node.stats.columns import Rows
-from node.stats.rollup_rows import Periods, alike, merged, roll
+from node.stats.rollup_rows import Periods, merged, roll
 from node.stats.summary import PERIOD, ROWS
-from node.store import Schema, Writing
+from node.store import NewRows, Schema, Writing
 from node.values.times import format_time
+from node.wire.base import Fields
 
 # Partitions share their periods.
 _time_text = lru_cache(maxsize=1024)(format_time)
@@ -33,7 +34,8 @@ def fold(tx: Writing, schema: Schema, into: Schema, groups: Iterable[Rows], now_
     partitions: dict[str, Periods] = {}
     roll(groups, chain.period_secs(schema), key_fields, partitions)
     writer = tx.rows(into, now_us)
-    for hash, periods in partitions.items():
+    hashes, edges, times, rows = list[str](), [0], list[int](), list[Fields]()
+    for hash, periods in sorted(partitions.items()):
         if into.pins.cover(hash):
             raise _pinned(schema, into, "a partition that it must write is pinned")
         key = {hash_field: hash} if hash_field else {}
@@ -49,10 +51,15 @@ def fold(tx: Writing, schema: Schema, into: Schema, groups: Iterable[Rows], now_
                     raise chain.unfit(schema, into, f"it has a row for {_time_text(start_us)} that no rollup wrote")
                 row = merged(fields, row, key_fields)
             writer.put(address, {**key, time_field or "": _time_text(start_us), **row}, now_us, old)
-        for names, times, rows in alike(periods, starts[late:]):
-            columns = [
-                *([hash] * len(times) for _ in key),
-                list(map(_time_text, times)),
-                *map(list, zip(*map(dict.values, rows), strict=True)),
-            ]
-            writer.append(hash, times, (), [now_us] * len(times), (*key, time_field or "", *names), columns)
+        if fresh := starts[late:]:
+            hashes.append(hash)
+            times += fresh
+            edges.append(len(times))
+            rows += [{**key, time_field or "": _time_text(start_us), **periods[start_us]} for start_us in fresh]
+    if rows:
+        new = NewRows(hashes, edges, times, ())
+        new.set_fields(rows)
+        left, _ = writer.append(new, [now_us] * len(rows))
+        addresses = list(new.addresses()) if left else []
+        for place in left:
+            writer.put(addresses[place], rows[place], now_us, None)

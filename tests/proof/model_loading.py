@@ -13,13 +13,8 @@ def content(fields):
 
 def import_order(table, many):
     """A request's rows are written a partition at a time, and in a time series by their times."""
-    partitions = [table.partition(table.key_of(fields)) for fields in many]
     by_time = table.range_field == "time" and table.policy.age_from != "written"
-    places = [
-        (partitions.index(partition), by_time and time_in(fields["time"]))
-        for partition, fields in zip(partitions, many, strict=True)
-    ]
-    return [many[index] for index in sorted(range(len(many)), key=places.__getitem__)]
+    return sorted(many, key=lambda row: (table.partition(table.key_of(row)) or "", by_time and time_in(row["time"])))
 
 
 class Input:

@@ -63,7 +63,7 @@ class RowGroup:
         return self._columns.position(self._indexes[index])
 
     def key_texts(self) -> list[str]:
-        return list(map(keys.key_text, self.times, self.rests or repeat(b"")))
+        return keys.key_texts(self.times, self.rests)
 
     def column(self, name: str) -> Sequence[Any] | None:
         """None when these rows have no such field."""

@@ -5,6 +5,9 @@ itself, what follows the 20 digits for any other dated key, and the whole text f
 """
 
 import re
+from collections.abc import Sequence
+from itertools import repeat
+from math import gcd
 
 from node.values.times import EARLIEST_SECS, LATEST_SECS, SECOND_NS
 from node.values.units import SECOND_US
@@ -18,6 +21,7 @@ MOST_TIME_KEY_BYTES = 27
 FIRST: Position = (0, b"")
 END: Position = (DATED_END_US + 1, b"")
 
+_TEN_DIGITS_US = 10**9 * SECOND_US  # from 2001 on, the seconds have ten digits
 _SECONDS = re.compile(r"[0-9]{0,20}")
 _MICROSECONDS = re.compile(r"\.([0-9]{0,6})")
 
@@ -79,3 +83,10 @@ def key_text(at: int, rest: bytes) -> str:
     if not rest:
         return time_key(at * 1000)
     return f"{at // SECOND_US:020}{rest.decode()}" if is_dated(rest) else rest[1:].decode()
+
+
+def key_texts(times: Sequence[int], rests: Sequence[bytes]) -> list[str]:
+    """`key_text` for many. `rests` is empty if each key is just its time."""
+    if not any(rests) and min(times) >= _TEN_DIGITS_US and gcd(*times) % SECOND_US == 0:
+        return [f"0000000000{at // SECOND_US}" for at in times]
+    return list(map(key_text, times, rests or repeat(b"")))

@@ -45,7 +45,7 @@ class RowList:
         return self.times[index], self.rests[index]
 
     def key_texts(self) -> list[str]:
-        return list(map(keys.key_text, self.times, self.rests))
+        return keys.key_texts(self.times, self.rests)
 
     def column(self, name: str) -> Sequence[Any]:
         """None for each row that lacks the field."""

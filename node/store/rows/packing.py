@@ -77,7 +77,7 @@ def _pack_some(session: Session, partition: Partition) -> int:
         raise WrongErasure(f"{count} rows were packed but {removed} matched")
     partition.count_packable(times[:count], sizes[:count], -1)
     partition.pack_from = end[0]
-    swap(session, partition, old, new)
+    swap(session, [(partition, old, new)])
     return count
 
 
@@ -109,14 +109,15 @@ def _merged(session: Session, partition: Partition, block: Block, late: Columns)
     return [block], [each for part in parts for each in blocks.build(partition.id, partition.hash, part)]
 
 
-def swap(session: Session, partition: Partition, old: list[Block], new: list[Block]) -> None:
-    """The new blocks have every row of the old ones, so the partition's oldest row is still there."""
-    blocks.replace(session, old, new)
-    lost = partition.lost_oldest, partition.lost_rows
-    for sign, each in ((-1, old), (1, new)):
-        for block in each:
-            partition.count_block(session, block, sign)
-    partition.lost_oldest, partition.lost_rows = lost
+def swap(session: Session, swaps: list[tuple[Partition, list[Block], list[Block]]]) -> None:
+    """Each partition's new blocks have every row of its old ones, so its oldest row is still there."""
+    blocks.replace(session, [b for _, old, _ in swaps for b in old], [b for _, _, new in swaps for b in new])
+    for partition, old, new in swaps:
+        lost = partition.lost_oldest, partition.lost_rows
+        for sign, each in ((-1, old), (1, new)):
+            for block in each:
+                partition.count_block(session, block, sign)
+        partition.lost_oldest, partition.lost_rows = lost
 
 
 def unpack(session: Session, partition: Partition, piece: Packed) -> None:

@@ -2,8 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from itertools import chain, islice, repeat
+from itertools import chain, compress
 from typing import Any
 
 import msgspec
@@ -14,14 +13,14 @@ from node.store.catalog import audit
 from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Event, Session, WrongErasure
-from node.store.rows import blocks, erasings, keys, packing, partitions, reads
+from node.store.rows import blocks, erasings, inserts, keys, partitions, reads
+from node.store.rows.appending import Appender, NewRows, may_be_too_deep
 from node.store.rows.blocks import Packed
-from node.store.rows.columns import Columns
 from node.store.rows.erase import Due, erase
-from node.store.rows.orderings import BY_KEY, NEVER
+from node.store.rows.orderings import BY_KEY
 from node.store.rows.partitions import Entry, Partition
 from node.store.rows.reads import Address, Row
-from node.store.rows.shapes import WHOLE_OBJECT, Layout, Shape, layout_for
+from node.store.rows.shapes import Layout, Shape, layout_for
 from node.values import limits
 from node.values.units import format_size
 from node.wire.base import Fields
@@ -29,7 +28,6 @@ from node.wire.base import Fields
 _encode = msgspec.json.Encoder().encode
 
 _SURELY_FITS_BYTES = 2 * limits.JSON_DEPTH
-_ROWS_A_STATEMENT = 64
 _KEY_COLUMNS = ("part", "at", "rest", "exempt", "undated", "size", "written", "shape", "body")
 _ALL_COLUMNS = (*_KEY_COLUMNS, "stamp", "deadline", "recency", "chunk", "expires")
 
@@ -46,12 +44,6 @@ class RowOptions(Struct, frozen=True, gc=False):
 PLAIN = RowOptions()
 
 
-@cache
-def _insert_sql(width: int, rows: int) -> str:
-    values = ", ".join([f"({', '.join('?' * width)})"] * rows)
-    return f"INSERT OR REPLACE INTO rows ({', '.join(_ALL_COLUMNS[:width])}) VALUES {values}"
-
-
 class RowWriter:
     """Buffers writes to one schema within a transaction, which writes them out when it needs them.
 
@@ -63,7 +55,7 @@ class RowWriter:
         self.schema = schema
         self._now_us = now_us
         self._pending: dict[tuple[int, int, bytes], tuple[Any, ...]] = {}
-        self._has_cut_blocks = False
+        self._has_cut_blocks = self._has_unflushed_blocks = False
         self._announced: list[tuple[Address, Fields, bool]] = []
         self._layouts: dict[tuple[Any, ...], Layout] = session.cache.setdefault(("layouts", schema.id), {})
         self._event: Event | None = None
@@ -88,6 +80,7 @@ class RowWriter:
         partition = partitions.get(self._session, self.schema, hash)
         if partition is None or at > partition.top:
             return None
+        self._show_blocks()
         if (partition.id, at, rest) in self._pending:
             self._insert_pending()
             if self._has_cut_blocks:  # or a row that was overwritten would be both plain and packed
@@ -102,11 +95,18 @@ class RowWriter:
         return reads.fields(self._session, row)
 
     def rows_in(self, span: reads.Span) -> list[Row]:
-        """Those stored before the last flush, expired or not."""
+        """Expired or not. It may miss what `put` has written since the last flush."""
+        self._show_blocks()
         if self._erasings:
             self._session.flush()
         rows = list(reads.scan(self._session, self.schema, span, self._now_us, include_expired=True))
         return [row for row in rows if not self._erase_if_doomed(row)] if self._erasings else rows
+
+    def _show_blocks(self) -> None:
+        """A read looks for blocks only in a partition whose stored counters say that it has some."""
+        if self._has_unflushed_blocks:
+            self._has_unflushed_blocks = False
+            self._session.flush()
 
     def _erase_if_doomed(self, row: Row) -> bool:
         """A row that a truncate or delete has yet to reach goes now, so that no write builds on it or stands for it."""
@@ -185,86 +185,36 @@ class RowWriter:
         partition = partitions.get(self._session, self.schema, hash)
         return partition.top if partition else -1
 
-    def append(
-        self,
-        hash: str,
-        times: Sequence[int],
-        rests: Sequence[bytes],
-        written: Sequence[int],
-        names: tuple[str, ...],
-        columns: Sequence[Sequence[Any]],
-    ) -> int:
-        """Store new rows of one partition, given as a column for each name. Returns how many are already expired.
+    def append(self, rows: NewRows, written: Sequence[int]) -> tuple[Sequence[int], int]:
+        """Store the rows whose times no stored row has, in bulk, as far as that is straightforward.
 
-        The keys are dated, in order and not stored yet, and `rests` is empty if each is just its time. The rows have
-        no lifetime of their own. If this raises, it has stored nothing, and `put` will tell which row is at fault.
+        Returns the places of the rows that are left for `put`, and how many of the others are already expired.
         """
-        schema, hash_field = self.schema, self._hash_field
-        rows = _rows(hash, times, rests, names, columns)
-        kinds = set(map(type, columns[names.index(hash_field)])) if hash_field else {str}
-        shape = (names, hash_field if kinds == {str} else None, None)
-        layout = self._layouts.get(shape) or self._new_layout(shape)
-        is_usual = schema.info.time_series and schema.spec.packs and schema.ready and not self._erasings
-        if is_usual and len(kinds) == 1 and layout.id != WHOLE_OBJECT:
-            stored = [column for name, column in zip(names, columns, strict=True) if name in layout.stored]
-            if self._pack(hash, times, rests, written, layout, stored) or self._add(
-                hash, times, rests, written, layout, stored
-            ):
-                expired = bisect_left(times, schema.rules.key_cutoff_us(hash, self._now_us))
-                self._session.events.append(Event(schema.id, _event_lines(schema, islice(rows, expired, None))))
-                return expired
-        checked = [(address, fields) for address, fields, _ in rows if self._encoded(address, fields)]
-        return sum(self.put(*row, written_us, None) for row, written_us in zip(checked, written, strict=True))
-
-    def _pack(
-        self,
-        hash: str,
-        times: Sequence[int],
-        rests: Sequence[bytes],
-        written: Sequence[int],
-        layout: Layout,
-        stored: list[Sequence[Any]],
-    ) -> bool:
-        """Write the rows straight into blocks, if they are enough, come after all others, and are small and flat."""
-        if len(times) < blocks.WORTH_PACKING_ROWS or times[0] <= self.last_time(hash):
-            return False
-        time_field = layout.stored.get(self.schema.info.time_field or "")
-        columns = Columns.of(times, rests, written, layout.id, stored, time_field)
-        if len(hash.encode()) + columns.most_row_bytes() > min(blocks.LARGEST_ROW_BYTES, self._max_bytes or NEVER):
-            return False
-        partition = self._changing(hash)
-        if partition.cuts:
+        schema, everything = self.schema, range(len(written))
+        if not (schema.info.time_series and schema.spec.packs and schema.ready) or self._erasings:
+            return everything, 0
+        if max(map(len, map("".join, set(map(tuple, rows.dicts)) or [rows.names]))) > limits.ROW_BYTES // 4:
+            return everything, 0
+        if self._pending:
             self._session.flush()
-            partition = self._changing(hash)
-        packing.swap(self._session, partition, *packing.appended(self._session, partition, columns))
-        return True
-
-    def _add(
-        self,
-        hash: str,
-        times: Sequence[int],
-        rests: Sequence[bytes],
-        written: Sequence[int],
-        layout: Layout,
-        stored: list[Sequence[Any]],
-    ) -> bool:
-        """Write the rows as plain ones, if they are small and flat."""
-        bodies = list(map(_encode, zip(*stored, strict=True)))
-        rests, hash_bytes = rests or [b""] * len(times), len(hash.encode())
-        sizes = [
-            hash_bytes + key + len(body) for key, body in zip(map(keys.text_bytes, times, rests), bodies, strict=True)
-        ]
-        largest = max(sizes)
-        if largest > min(blocks.LARGEST_ROW_BYTES, self._max_bytes or NEVER) or (
-            largest > _SURELY_FITS_BYTES and any(map(_may_be_too_deep, bodies))
+        appender = Appender(self._session, schema, self._now_us, self._layout_of)
+        left = appender.append(rows, written)
+        self._has_unflushed_blocks |= appender.wrote_blocks
+        unheard, expired = bytearray(left), 0
+        for hash, start, stop in (
+            rows.spans()
+            if min(rows.times) < self._now_us - min(schema.rules.lifetimes_us.values(), default=self._now_us)
+            else ()
         ):
-            return False
-        partition = self._changing(hash)
-        partition.count_packable(times, sizes, 1)
-        part, zeros = repeat(partition.id), repeat(0)
-        values = zip(part, times, rests, zeros, zeros, sizes, written, repeat(layout.id), bodies)
-        self._buffer().update(zip(zip(part, times, rests), values))  # noqa: B905
-        return True
+            live = bisect_left(rows.times, schema.rules.key_cutoff_us(hash, self._now_us), start, stop)
+            expired += left.count(0, start, live)
+            unheard[start:live] = b"\1" * (live - start)
+        self._session.events.append(Event(schema.id, _event_lines(schema, _heard(rows, unheard))))
+        return list(compress(everything, left)) if 1 in left else (), expired
+
+    def _layout_of(self, names: tuple[str, ...], hash_is_text: bool) -> Layout:
+        shape = (names, self._hash_field if hash_is_text else None, None)
+        return self._layouts.get(shape) or self._new_layout(shape)
 
     def announce(self, address: Address, fields: Fields, *, ephemeral: bool = False) -> None:
         """Followers hear of the row when the transaction commits. `put` does this for the rows that it stores."""
@@ -320,12 +270,7 @@ class RowWriter:
             by_width.setdefault(len(values), []).append(values)
         self._pending.clear()
         for width, rows in by_width.items():
-            whole = len(rows) - len(rows) % _ROWS_A_STATEMENT
-            if whole:
-                starts = range(0, whole, _ROWS_A_STATEMENT)
-                groups = (tuple(chain.from_iterable(rows[i : i + _ROWS_A_STATEMENT])) for i in starts)
-                self._session.run_many(_insert_sql(width, _ROWS_A_STATEMENT), groups)
-            self._session.run_many(_insert_sql(width, 1), rows[whole:])
+            inserts.insert(self._session, _ALL_COLUMNS[:width], rows)
 
     def _note(self, own: RowOptions, partition: Partition) -> None:
         partition.last_n = own.last_n or partition.last_n
@@ -345,11 +290,10 @@ class RowWriter:
         return layout
 
 
-def _rows(
-    hash: str, times: Sequence[int], rests: Sequence[bytes], names: tuple[str, ...], columns: Sequence[Sequence[Any]]
-) -> Iterator[tuple[Address, Fields, bool]]:
-    for at, rest, *values in zip(times, rests or repeat(b""), *columns):  # noqa: B905
-        yield (hash, (at, rest)), dict(zip(names, values, strict=True)), False
+def _heard(rows: NewRows, unheard: bytearray) -> Iterator[tuple[Address, Fields, bool]]:
+    for address, fields, is_unheard in zip(rows.addresses(), rows.fields(), unheard, strict=True):
+        if not is_unheard:
+            yield address, fields, False
 
 
 def _event_lines(schema: Schema, rows: Iterable[tuple[Address, Fields, bool]]) -> Iterator[tuple[str, Fields]]:
@@ -368,12 +312,8 @@ def _row_too_large() -> TooLarge:
 def _check_body(body: bytes, fields: Fields) -> None:
     if len(body) > limits.ROW_BYTES:
         raise _row_too_large()
-    if _may_be_too_deep(body):
+    if may_be_too_deep(body):
         check_depth(fields)
-
-
-def _may_be_too_deep(encoded: bytes) -> bool:
-    return encoded.count(b"[") + encoded.count(b"{") > limits.JSON_DEPTH
 
 
 def check_depth(fields: Fields) -> None:

@@ -1,0 +1,238 @@
+"""Adding many rows to a time series at once. Only choosing where they go, and counting them, takes a step for each
+partition. The rest is done a column at a time.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, chain, compress, pairwise, repeat
+from math import gcd
+from operator import add, itemgetter, sub
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from node.store.catalog.schemas import Schema
+from node.store.engine.session import Session
+from node.store.rows import blocks, inserts, keys, packing, partitions
+from node.store.rows.blocks import DamagedBlock
+from node.store.rows.columns import Columns
+from node.store.rows.partitions import Partition
+from node.store.rows.shapes import WHOLE_OBJECT, Layout
+from node.values import limits
+from node.values.units import SECOND_US
+from node.wire.base import Fields
+
+_encode = msgspec.json.Encoder().encode
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+_PLAIN_COLUMNS = ("part", "at", "size", "written", "body", "shape", "rest")
+_CONSTANTS = (("exempt", "0"), ("undated", "0"))
+_OPPOSITE = bytes.maketrans(b"\0\1", b"\1\0")
+
+
+class NewRows(Struct):
+    """Rows with dated keys and no lifetime of their own, a partition at a time and in key order.
+
+    The rows of `hashes[n]` are those from `edges[n]` up to `edges[n + 1]`. `rests` is empty if each key is just its
+    time. The fields are a column for each of `names`, or, if the rows differ in their fields, `dicts`.
+    """
+
+    hashes: Sequence[str]
+    edges: Sequence[int]
+    times: Sequence[int]
+    rests: Sequence[bytes]
+    names: tuple[str, ...] = ()
+    columns: Sequence[Sequence[Any]] = ()
+    dicts: Sequence[Fields] = ()
+
+    def set_fields(self, dicts: Sequence[Fields]) -> None:
+        if len(shapes := set(map(tuple, dicts))) == 1:
+            self.names, self.columns = shapes.pop(), list(zip(*map(dict.values, dicts), strict=True))
+        else:
+            self.dicts = dicts
+
+    def spans(self) -> Iterator[tuple[str, int, int]]:
+        return zip(self.hashes, self.edges, self.edges[1:], strict=False)
+
+    def fields(self) -> Sequence[Fields]:
+        return self.dicts or list(map(dict, map(zip, repeat(self.names), zip(*self.columns, strict=True))))
+
+    def addresses(self) -> Iterator[tuple[str, keys.Position]]:
+        return zip(self.each_row(self.hashes), zip(self.times, self.rests or repeat(b""), strict=False), strict=True)
+
+    def each_row(self, values: Sequence[Any]) -> Sequence[Any]:
+        """From a value for each partition to one for each row."""
+        if len(values) == len(self.times):
+            return values
+        return list(chain.from_iterable(map(repeat, values, map(sub, self.edges[1:], self.edges))))
+
+    def cut(self, start: int, stop: int) -> "NewRows":
+        if stop - start == len(self.times):
+            return self
+        first, last = bisect_right(self.edges, start), bisect_left(self.edges, stop)
+        edges = [0, *map(sub, self.edges[first:last], repeat(start)), stop - start]
+        return self._with(self.hashes[first - 1 : last], edges, itemgetter(slice(start, stop)))
+
+    def only(self, marks: Sequence[int]) -> "NewRows":
+        """The rows whose mark is 1 and not 0."""
+        counts = [sum(marks[start:stop]) for start, stop in pairwise(self.edges)]
+        hashes, edges = list(compress(self.hashes, counts)), list(accumulate(filter(None, counts), initial=0))
+        return self._with(hashes, edges, lambda cells: list(compress(cells, marks)))
+
+    def _with(self, hashes: Sequence[str], edges: Sequence[int], take: Callable[[Any], Any]) -> "NewRows":
+        columns = list(map(take, self.columns))
+        return NewRows(hashes, edges, take(self.times), take(self.rests), self.names, columns, take(self.dicts))
+
+
+class Appender:
+    """For a schema whose rows can be packed. `layout_of` takes names and whether the hash field is text."""
+
+    def __init__(
+        self, session: Session, schema: Schema, now_us: int, layout_of: Callable[[tuple[str, ...], bool], Layout]
+    ) -> None:
+        self._session, self._schema, self._now_us, self._layout_of = session, schema, now_us, layout_of
+        self._hash_field = schema.info.key.hash_field or "" if schema.partitioned else None
+        self._largest = min(blocks.LARGEST_ROW_BYTES, schema.rules.policy.max_bytes or blocks.LARGEST_ROW_BYTES)
+        self.wrote_blocks = False
+
+    def append(self, rows: NewRows, written: Sequence[int]) -> bytearray:
+        """Returns a 1 for each row that it has left out: those whose time is taken, and any that need a closer look."""
+        found = self._stored_partitions(rows.hashes)
+        left = self._taken(rows, found)
+        if 1 in left:
+            free = left.translate(_OPPOSITE)
+            places = list(compress(range(len(free)), free))
+            if places:
+                refused = self._store(rows.only(free), list(compress(written, free)), found)
+                for place in compress(places, refused):
+                    left[place] = 1
+            return left
+        return self._store(rows, written, found)
+
+    def _stored_partitions(self, hashes: Sequence[str]) -> dict[str, Partition]:
+        session, schema = self._session, self._schema
+        partitions.load(session, schema, hashes)
+        found = {hash: partition for hash in hashes if (partition := session.partitions.get((schema.id, hash)))}
+        if any(partition.cuts for partition in found.values()):
+            session.flush()  # which may remove a partition
+            return self._stored_partitions(hashes)
+        return found
+
+    def _taken(self, rows: NewRows, found: dict[str, Partition]) -> bytearray:
+        times, taken = rows.times, bytearray(len(rows.times))
+        for hash, start, stop in rows.spans():
+            if (partition := found.get(hash)) and times[start] <= partition.top:
+                late = times[start : bisect_right(times, partition.top, start, stop)]
+                if stored := self._stored_times(partition, list(dict.fromkeys(late))):
+                    taken[start : start + len(late)] = map(stored.__contains__, late)
+        return taken
+
+    def _stored_times(self, partition: Partition, times: list[int]) -> set[int]:
+        """At least those of these times that a stored row has, or that lie in a damaged block."""
+        session, stored = self._session, set[int]()
+        if partition.rows > partition.packed:
+            sql = """SELECT j.value FROM json_each(CAST(? AS TEXT)) j
+                WHERE EXISTS (SELECT 1 FROM rows WHERE part = ? AND at = j.value)"""
+            stored.update(chain.from_iterable(session.all(sql, (_encode(times), partition.id))))
+        index = 0 if partition.packed else len(times)
+        while index < len(times) and (block := blocks.first_from(session, partition.id, (times[index], b""))):
+            start, index = bisect_left(times, block.first_at, index), bisect_right(times, block.last_at, index)
+            try:
+                stored.update(block.open(session).times if start < index else ())
+            except DamagedBlock:
+                stored.update(times[start:index])
+        return stored
+
+    def _store(self, rows: NewRows, written: Sequence[int], found: dict[str, Partition]) -> bytearray:
+        """Long runs that come after all other rows of their partition go straight into blocks."""
+        layouts, stored = self._layouts(rows)
+        times, left = rows.times, bytearray(len(rows.times))
+        long = [span for span in rows.spans() if span[2] - span[1] >= blocks.WORTH_PACKING_ROWS] if stored else []
+        long = [span for span in long if span[0] not in found or times[span[1]] > found[span[0]].top]
+        if not (long and stored and self._are_small_and_flat(rows, stored)):
+            return self._insert(rows, written, layouts, stored, found)
+
+        short, layout = bytearray(b"\1") * len(times), layouts[0]
+        time_field, swaps = layout.stored.get(self._schema.info.time_field or ""), []
+        for hash, start, stop in long:
+            cut = itemgetter(slice(start, stop))
+            columns = Columns.of(
+                cut(times), cut(rows.rests), cut(written), layout.id, list(map(cut, stored)), time_field
+            )
+            partition = self._changing(hash, found)
+            swaps.append((partition, *packing.appended(self._session, partition, columns)))
+            short[start:stop] = bytes(stop - start)
+        # The sweep takes partitions in this order, so it then finds neighbouring blocks on one page.
+        packing.swap(self._session, sorted(swaps, key=lambda swap: swap[0].id))
+        self.wrote_blocks = True
+        if 1 in short:  # they are all small and flat, so none is left out
+            rest = rows.only(short)
+            self._insert(rest, list(compress(written, short)), *self._layouts(rest), found)
+        return left
+
+    def _layouts(self, rows: NewRows) -> tuple[Sequence[Layout], list[Sequence[Any]] | None]:
+        """One layout and the columns that it stores, if that fits every row. Otherwise a layout for each."""
+        name = self._hash_field
+        if rows.columns:
+            kinds = set(map(type, rows.columns[rows.names.index(name)])) if name is not None else {int}
+            layout = self._layout_of(rows.names, kinds == {str})
+            if len(kinds) == 1 and layout.id != WHOLE_OBJECT:
+                return [layout], [
+                    cells for name, cells in zip(rows.names, rows.columns, strict=True) if name in layout.stored
+                ]
+        return [self._layout_of(tuple(row), name is not None and type(row[name]) is str) for row in rows.fields()], None
+
+    def _are_small_and_flat(self, rows: NewRows, stored: list[Sequence[Any]]) -> bool:
+        most = Columns.of(rows.times, rows.rests, (), 0, stored).most_row_bytes()
+        return most + max(map(len, map(str.encode, rows.hashes))) <= self._largest
+
+    def _insert(
+        self,
+        rows: NewRows,
+        written: Sequence[int],
+        layouts: Sequence[Layout],
+        stored: list[Sequence[Any]] | None,
+        found: dict[str, Partition],
+    ) -> bytearray:
+        """As plain rows. A partition that has a large row, or one that may be too deep, is left out whole."""
+        if stored:
+            bodies = _encode_lines(zip(*stored, strict=True)).splitlines()
+        else:
+            bodies = list(map(Layout.body, layouts, rows.fields()))
+        times, sizes = rows.times, _sizes(rows, bodies)
+        if max(sizes) > min(2 * limits.JSON_DEPTH, self._largest):
+            odd = [size > self._largest or may_be_too_deep(body) for size, body in zip(sizes, bodies, strict=True)]
+            if any(odd):
+                left = bytearray(rows.each_row([any(odd[start:stop]) for start, stop in pairwise(rows.edges)]))
+                if 1 in (marks := left.translate(_OPPOSITE)):
+                    rest = rows.only(marks)
+                    self._insert(rest, list(compress(written, marks)), *self._layouts(rest), found)
+                return left
+        ids = []
+        for hash, start, stop in rows.spans():
+            partition = self._changing(hash, found)
+            partition.count_packable(times[start:stop], sizes[start:stop], 1)
+            ids.append(partition.id)
+        shapes = repeat(layouts[0].id) if stored else [layout.id for layout in layouts]
+        columns = [rows.each_row(ids), times, sizes, written, bodies, shapes, *([rows.rests] if rows.rests else ())]
+        constants = _CONSTANTS if rows.rests else (*_CONSTANTS, ("rest", "x''"))
+        inserts.insert(self._session, _PLAIN_COLUMNS[: len(columns)], list(zip(*columns, strict=False)), constants)
+        return bytearray(len(times))
+
+    def _changing(self, hash: str, found: dict[str, Partition]) -> Partition:
+        partition = found.get(hash) or partitions.create(self._session, self._schema, hash)
+        return partitions.changing(self._session, self._schema, partition, self._now_us)
+
+
+def _sizes(rows: NewRows, bodies: list[bytes]) -> list[int]:
+    if rows.rests or gcd(*rows.times) % SECOND_US:
+        key_bytes: Iterator[int] = map(keys.text_bytes, rows.times, rows.rests or repeat(b""))
+    else:
+        key_bytes = repeat(keys.text_bytes(rows.times[0], b""))
+    hash_bytes = rows.each_row(list(map(len, map(str.encode, rows.hashes))))
+    return list(map(add, map(add, map(len, bodies), hash_bytes), key_bytes))
+
+
+def may_be_too_deep(encoded: bytes) -> bool:
+    return encoded.count(b"[") + encoded.count(b"{") > limits.JSON_DEPTH
