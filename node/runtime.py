@@ -65,7 +65,7 @@ class Node(View):
         home.create()
         super().__init__(home, clock, daemon=daemon)
         self.log = open_log(home.log)
-        self.sweeper = Sweeper(self.store, self.guard, self.state, self.config, self.log)
+        self.sweeper = Sweeper(self.store, home, self.guard, self.state, self.config, self.log)
         self.long_jobs = LongJobs(self.store, self.guard, self.state)
         self.followers = Followers()
         self.store.publish = self.followers.publish

@@ -1,17 +1,27 @@
 import os
+import socket
 
 import pytest
 import s3
 from harness import FakeClock, LocalNode, RealHome
 
 
+@pytest.fixture(scope="session")
+def refusing_port():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
+
+
 @pytest.fixture(autouse=True)
-def isolated_environment(monkeypatch, tmp_path):
+def isolated_environment(monkeypatch, tmp_path, refusing_port):
     """No test may reach the default home, or the settings and credentials of whoever runs it."""
     for name in list(os.environ):
         if (name.startswith(("LASTDB_", "AWS_")) or name.lower().endswith("_proxy")) and name != "LASTDB_SOAK":
             monkeypatch.delenv(name)
     monkeypatch.setenv("LASTDB_HOME", str(tmp_path / "unused-home"))
+    # With no credentials, as in a daemon that starts before its test's bucket, obstore would ask for the machine's.
+    s3.use(monkeypatch, refusing_port)
 
 
 @pytest.fixture

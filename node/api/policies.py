@@ -70,6 +70,8 @@ def _change(
             after = {schema.id: make(schema) for schema, make in zip(schemas, wanted.values(), strict=True)}
             for schema in schemas:
                 chain.check(tx, schema, after)
+                if (wanted_policy := after[schema.id]) and wanted_policy.archive:
+                    node.home.require_outside_data(wanted_policy.archive)
         changes = count_rows(
             node,
             lambda tx: [

@@ -49,6 +49,8 @@ def declare(node: Node, request: wire.Declare) -> wire.Declared:
         else:
             schema = tx.create_schema(_with_free_label(tx, wanted), request.schema.name)
         if request.retention:
+            if request.retention.archive is not None:
+                raise Invalid("A proposal cannot name an archive: only the owner says where rows go.", "Leave it out.")
             policy.check(tx, schema, policy.merged(schema, None, request.retention))
             tx.propose(schema, request.retention)
         identity = schema.info.identity_hash

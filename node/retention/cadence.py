@@ -14,6 +14,8 @@ from node.wire.retention import Pace
 from node.wire.status import State
 
 _LONGEST_BACK_OFF_US = 5 * MINUTE_US
+# Each look counts whether enough rows have gathered for a file, which costs more than other looks do.
+_ARCHIVE_CADENCE_US = 10 * SECOND_US
 
 
 class Block(NamedTuple):
@@ -63,6 +65,8 @@ def cadence_us(schema: Schema) -> int:
     Caps and deadlines can fall due at any moment, so they get the least.
     """
     rules = schema.rules
+    if rules.policy.archive:
+        return _ARCHIVE_CADENCE_US
     if schema.has_deadlines or rules.policy.keep_last or rules.policy.max_bytes:
         return SECOND_US
     return min(max(min(rules.lifetimes_us.values(), default=0) // 10, SECOND_US), MINUTE_US)

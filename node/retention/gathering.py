@@ -9,10 +9,14 @@ from node.retention.clock_guard import ClockReading
 from node.retention.progress import Progress
 from node.store import Reading, Schema
 from node.values import limits
-from node.values.units import MINUTE_US
+from node.values.units import HOUR_US, MINUTE_US
 
 _SHARE = 100
 _LONGEST_WAIT_US = 15 * MINUTE_US
+# Each pass adds a file to an archive. So that files are not tiny, passes are this far apart unless there is a fileful.
+ARCHIVE_WAIT_US = HOUR_US
+_FILEFUL_ROWS = 100_000
+_FILEFUL_BYTES = 32 * 1024 * 1024
 
 
 def wait_us(lifetime_us: int | None) -> int:
@@ -35,7 +39,20 @@ def lateness_us(
             late.append(now_us - since_us - _LONGEST_WAIT_US)
         else:
             late.append(now_us - latest_past(now_us, since_us, progress.gathering_seen_us))
+    if late and gathers and policy.archive:
+        return min(max(late), _archive_lateness_us(tx, schema, progress, now_us))
     return max(late, default=None)
+
+
+def _archive_lateness_us(tx: Reading, schema: Schema, progress: Progress, now_us: int) -> int:
+    counters = progress.counters
+    late_us = now_us - latest_past(now_us, counters.last_archive_us) - ARCHIVE_WAIT_US
+    if late_us < 0:
+        fileful = min(_FILEFUL_ROWS, _FILEFUL_BYTES // max(counters.archived_row_bytes, 1) + 1)
+        overdue = tx.backlog(schema, now_us, fileful)
+        if overdue.expired + overdue.over_cap >= fileful:
+            return now_us - latest_past(now_us, counters.last_archive_us, progress.gathering_seen_us)
+    return late_us
 
 
 def _allowed_excess(tx: Reading, schema: Schema) -> int:

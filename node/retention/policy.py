@@ -7,6 +7,7 @@ from msgspec import structs
 from node.errors import Conflict, Invalid, TooLarge, close_names, command, quoted
 from node.store import Reading, Rules, Schema, natural_age
 from node.values import limits
+from node.values.addresses import check_address
 from node.values.policy import FIELD_OF_KEY, SETTINGS, Settings
 from node.values.schedule import check_schedule
 from node.values.units import SECOND_US
@@ -45,7 +46,7 @@ def merged(schema: Schema, base: Settings | None, change: Settings, *, all_parti
     tables = {name: getattr(base, name) | value for name, value in named.items() if isinstance(value, dict)}
     policy = structs.replace(base, **named | tables)
     policy.hash_partitions = [] if all_partitions else sorted(set(policy.hash_partitions or ()))
-    if not policy.erases:
+    if not policy.has_effect:
         raise Invalid(
             "A policy needs one of --ttl, --hash-ttl, --keep-last, --max-bytes or --expires-field.",
             _command("set", schema, "--ttl", "30d"),
@@ -61,7 +62,7 @@ def merged(schema: Schema, base: Settings | None, change: Settings, *, all_parti
 
 
 def without(schema: Schema, base: Settings, options: list[str]) -> Settings | None:
-    """`base` without the named settings, or None if what is left would erase nothing."""
+    """`base` without the named settings, or None if what is left would have no effect."""
     policy = copy.deepcopy(base)
     for option in options:
         key, colon, entry = option.removeprefix("--").partition(":")
@@ -81,7 +82,7 @@ def without(schema: Schema, base: Settings, options: list[str]) -> Settings | No
             raise Invalid(f"{quoted(option)} is not a setting.", f"--only takes {choices} or hash-ttl:PARTITION.")
     if policy.roll_up_seconds is None or policy.into is None:
         policy.roll_up_seconds = policy.into = None
-    return _with_age(schema, policy) if policy.erases else None
+    return _with_age(schema, policy) if policy.has_effect else None
 
 
 def _with_age(schema: Schema, policy: Settings) -> Settings:
@@ -101,6 +102,10 @@ def check(tx: Reading, schema: Schema, policy: Settings) -> None:
         raise Invalid(f"--keep-last has no effect on {schema.label}, which holds one row.", "Use --ttl.")
     if policy.schedule is not None:
         check_schedule(policy.schedule)
+    if policy.archive is not None:
+        check_address(policy.archive)
+        if schema.info.system:
+            raise Invalid(f"{schema.label} cannot be archived, since its size must stay bounded.", "Export it instead.")
     if schema.has_chunks:
         check_chunks(schema, policy)
     old = schema.policy or Settings()

@@ -1,5 +1,6 @@
 """What the sweep has done and is doing. The store counts the erased rows itself, so that a crash loses none."""
 
+import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,8 @@ class SchemaCounters(Struct):
     last_run_us: int = 0
     last_failure_us: int = 0
     last_error: str | None = None
+    last_archive_us: int = 0
+    archived_row_bytes: int = 0  # the mean size of a row in the last shipment
 
 
 class Progress:
@@ -42,6 +45,7 @@ class Progress:
         self.woken_us: int | None = None  # when something made it due at once
         self.gathering_seen_us = self.next_look_us = 0  # the last look that left rows to gather, and the next
         self.last_erase_us = 0
+        self.shipping = threading.Lock()  # held while rows are on their way to the archive
         self.tokens = TokenBucket()
         self._holds: deque[int] = deque(maxlen=_RECENT_HOLDS)
 

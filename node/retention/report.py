@@ -61,12 +61,15 @@ class Reporter:
         named = sorted({*(policy.hash_partitions or ()), *policy.hash_ttl_seconds}) if policy else []
         pace = cadence.pace(policy, self._config) if policy else None
         gathers = pace and not pace.schedule
+        gather_us = gathering.wait_us(longest_lifetime_us(policy))
+        if policy and policy.archive:
+            gather_us = gathering.ARCHIVE_WAIT_US
         return PolicyView(
             schema=schema.label,
             retention_policy=policy,
             cutoff=format_second(self._now_us - ttl_seconds * SECOND_US) if ttl_seconds else None,
             pace=pace,
-            gather_secs=_secs_up(gathering.wait_us(longest_lifetime_us(policy))) if gathers else None,
+            gather_secs=_secs_up(gather_us) if gathers else None,
             undo=self._state.undo_windows.shown(schema, self._clock),
             proposal=schema.proposal,
             paused=schema.paused,
@@ -126,6 +129,8 @@ class Reporter:
             return "failing", None
         if block and (block is not cadence.UNDO_WINDOW or self._state.undo_windows.running(schema, self._clock)):
             return block.state, block.reason
+        if progress.shipping.locked():
+            return "progressing", "archive"
         pace = cadence.pace(schema.policy, self._config)
         # One more second allows for the self-check's tick.
         quiet_us = self._clock.sweep_us - max(due_us, progress.last_erase_us) - SECOND_US

@@ -2,12 +2,14 @@
 
 import logging
 import sys
+from threading import Event
 from time import perf_counter, sleep
 from typing import NamedTuple
 
 from node.config import Config
 from node.errors import DiskFull, NodeError, Stopping
 from node.retention import cadence, policy, throttle
+from node.retention.archiving import Archiving
 from node.retention.clock_guard import ClockGuard, ClockReading
 from node.retention.long_jobs import LongJobs
 from node.retention.progress import SweepState
@@ -19,11 +21,13 @@ from node.store import (
     SweepPlace,
     Writing,
 )
+from node.system.home import Home
 from node.values import limits
 from node.values.schedule import check_schedule
 from node.wire.retention import SweptSchema
 
 _STAND_BACK_SECS = 0.005
+_SHIPPING_WAIT_SECS = 0.05
 _MOST_SLICE_BYTES = 1024 * 1024
 
 
@@ -36,10 +40,16 @@ class Job:
         self.done = False
         self.asked_for = False
         self.place = SweepPlace()
+        self.archiving: Archiving | None = None
+        self.awaited: Event | None = None  # what the job waits for, when that is not the passing of time
         self.batches = self.hold_us = 0
         self.erasing_share = 0.5
         # Set once the disk has filled: one batch of this many keys to a commit.
         self.keys_on_full_disk: int | None = None
+
+    def start_again(self) -> None:
+        """Forget how far the job has come, so that it looks at every row afresh."""
+        self.place, self.archiving, self.awaited = SweepPlace(), None, None
 
 
 class _Slice(NamedTuple):
@@ -50,8 +60,9 @@ class _Slice(NamedTuple):
 
 
 class Slicer:
-    def __init__(self, store: Store, guard: ClockGuard, state: SweepState, log: logging.Logger) -> None:
+    def __init__(self, store: Store, home: Home, guard: ClockGuard, state: SweepState, log: logging.Logger) -> None:
         self._store = store
+        self._home = home
         self._guard = guard
         self._state = state
         self._log = log
@@ -60,6 +71,9 @@ class Slicer:
 
     def take(self, job: Job, config: Config) -> float:
         """Returns how long the job must wait before its next turn. A failure ends this job alone."""
+        if job.awaited and not job.awaited.is_set():
+            return _SHIPPING_WAIT_SECS
+        job.awaited = None
         if self._state.stands_back(job.schema.id):
             return _STAND_BACK_SECS
         try:
@@ -69,7 +83,7 @@ class Slicer:
         except Exception as error:
             if isinstance(error, DiskFull) and job.keys_on_full_disk != 1:
                 job.keys_on_full_disk = (job.keys_on_full_disk or limits.ERASE_BATCH_KEYS) // 4
-                job.place = SweepPlace()
+                job.start_again()
             else:
                 self._fail(job, error)
             return 0.0
@@ -97,9 +111,24 @@ class Slicer:
             if schema.erasing or not schema.ready:
                 self._long_jobs.step(tx, schema, clock.now_us)
                 return 0.0
+            if not self._is_archived(schema, job, clock):
+                return _SHIPPING_WAIT_SECS
             sliced = self._slice(tx, schema, job, config, clock)
         self._record(job, sliced, clock.sweep_us)
         return sliced.wait_secs
+
+    def _is_archived(self, schema: Schema, job: Job, clock: ClockReading) -> bool:
+        """False while the rows that are to be erased next are on their way to the policy's archive."""
+        if job.archiving and job.archiving.policy != schema.policy:
+            job.start_again()
+        if not (schema.policy and schema.policy.archive):
+            return True
+        if job.archiving is None:
+            job.archiving = Archiving(self._store, self._home, self._state.schemas[schema.id], schema.policy)
+        if job.archiving.has_shipped(schema, clock):
+            return True
+        job.place, job.awaited = SweepPlace(), job.archiving.idle
+        return False
 
     def _slice(self, tx: Writing, schema: Schema, job: Job, config: Config, clock: ClockReading) -> _Slice:
         state, pace = self._state, cadence.pace(schema.policy, config)
@@ -111,14 +140,15 @@ class Slicer:
                 return _Slice(wait_secs=wait_secs)
             most_rows = min(most_rows, int(bucket.rows) // keys * keys)
         rows = batches = size = 0
-        rollup = fold.target(tx, schema)
+        rollup, archiving = fold.target(tx, schema), job.archiving
+        # Which rows a cap counts depends on the time, so neither time is safe for it while they disagree.
+        due_us, caps = archiving.scope(clock) if archiving else (clock.sweep_us, not clock.step_us)
         while rows + keys <= most_rows and size < _MOST_SLICE_BYTES and not state.backup_running:
-            # Which rows a cap counts depends on the time, so neither time is safe for it while they disagree.
-            due = tx.next_due(
-                schema, clock.sweep_us, job.place, batch_keys=keys, most_rows=most_rows - rows, caps=not clock.step_us
-            )
-            if due is None:
-                return _Slice(rows, batches, finished=True)
+            due = tx.next_due(schema, due_us, job.place, batch_keys=keys, most_rows=most_rows - rows, caps=caps)
+            if due is None or (archiving and not archiving.archived.rows):
+                return _Slice(rows, batches, finished=not archiving or archiving.end_shipment(tx, schema, clock))
+            if archiving:
+                due = archiving.archived.take(tx, schema, due)
             folded = tx.groups_of(schema, due) if rollup else []
             rows += tx.erase(schema, due, SWEEP, clock.now_us)
             if rollup:

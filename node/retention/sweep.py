@@ -16,8 +16,9 @@ from node.retention import cadence, gathering
 from node.retention.clock_guard import ClockGuard, ClockReading
 from node.retention.progress import SweepState
 from node.retention.slices import Job, Slicer
-from node.store import Schema, Store, SweepPlace
+from node.store import Schema, Store
 from node.system.fair_lock import FairLock
+from node.system.home import Home
 from node.values.units import SECOND_US
 from node.wire.retention import SweptSchema
 
@@ -28,13 +29,15 @@ _LONGEST_WAIT_SECS = 0.05
 
 
 class Sweeper:
-    def __init__(self, store: Store, guard: ClockGuard, state: SweepState, config: Config, log: logging.Logger) -> None:
+    def __init__(
+        self, store: Store, home: Home, guard: ClockGuard, state: SweepState, config: Config, log: logging.Logger
+    ) -> None:
         self.config = config
         self._store = store
         self._guard = guard
         self._state = state
         self._log = log
-        self._slicer = Slicer(store, guard, state, log)
+        self._slicer = Slicer(store, home, guard, state, log)
         self._round_lock = FairLock()
         self._jobs: dict[int, Job] = {}
         self._pass_found_work: bool | None = None  # None while no user's schema has had a slice in this pass
@@ -64,7 +67,8 @@ class Sweeper:
                     self._end_undo_window(schema, cadence.node_paused(tx), None)
             jobs = [self._admit(schema) for schema in schemas]
             for job in jobs:
-                job.place, job.asked_for = SweepPlace(), True
+                job.start_again()
+                job.asked_for = True
         with activity.track("Erasing rows") as progress:
             while not all(job.done for job in jobs):
                 with self._round_lock:
@@ -138,6 +142,9 @@ class Sweeper:
                 self._state.counters.passes += 1
                 self._state.counters.settled = not self._pass_found_work
             self._pass_found_work = None
+        elif wait_secs and (awaited := next((job.awaited for job in jobs if job.awaited), None)):
+            awaited.wait(min(wait_secs, _LONGEST_WAIT_SECS))
+            self._store.require_running()
         elif wait_secs:
             self._guard.clock.wait(self._store.stopping, min(wait_secs, _LONGEST_WAIT_SECS))
 

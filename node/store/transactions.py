@@ -141,7 +141,7 @@ class Writing(Reading):
 
     # Archives
     widen_archive = _method(archives.widen)
-    add_receipts = _method(archives.add_receipts)
+    add_receipt = _method(archives.add_receipt)
     shorten_receipts = _method(archives.shorten_receipts)
 
     # The store as a whole

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta
 
 from node.values import limits, units
+from node.values.addresses import absolute_address
 from node.values.units import counted, duration_in_words, format_duration, format_size
 
 Seconds = Annotated[int, Meta(ge=1, le=units.MAX_DURATION_SECS)]
@@ -34,6 +35,7 @@ TEXT = Notation("text")
 NUMBER = Notation("a whole number above zero", int)
 DURATION = Notation("a duration", str, lambda written: units.parse_duration(str(written)), format_duration)
 SIZE = Notation("a size", str, lambda written: units.parse_size(str(written)), units.format_exact_size)
+ADDRESS = Notation("a folder or s3://bucket/prefix", str, lambda written: absolute_address(str(written)))
 
 
 class Setting(NamedTuple):
@@ -84,6 +86,9 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         "roll up", lambda secs: f"by periods of {duration_in_words(secs)}")] = None
     into: Annotated[str | None, Setting(
         "into", "SCHEMA", "The schema that gets those summaries.", "into", TEXT, "into")] = None
+    archive: Annotated[str | None, Setting(
+        "archive", "DEST", "Erase rows only once they are in this folder or s3://bucket/prefix.", "archive", ADDRESS,
+        "archive", brief=lambda _: "archived")] = None
     hash_partitions: Annotated[list[str] | None, Setting(
         "hash", "P", "Cover only these partitions; repeatable.", "hash_partitions", Notation("a list of names"),
         "covers", lambda hashes: f"only {', '.join(hashes)}")] = []
@@ -102,8 +107,9 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         return bool(self.ttl_seconds or self.hash_ttl_seconds or self.keep_last or self.max_bytes)
 
     @property
-    def erases(self) -> bool:
-        return self.uses_age or self.expires_field is not None
+    def has_effect(self) -> bool:
+        """An archive alone is for rows that have lifetimes of their own."""
+        return self.uses_age or self.expires_field is not None or self.archive is not None
 
     @property
     def age_field(self) -> str | None:

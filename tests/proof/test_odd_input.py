@@ -229,6 +229,7 @@ def test_no_request_on_any_route_gets_a_500(real, tmp_path):
     by_name = dict.fromkeys(["schema", "schema_name"], NAMES)
     by_name |= dict.fromkeys(["fields_and_values", "rows", "samples"], ROWS)
     by_name |= {"destination": st.sampled_from([f"{tmp_path}/{place}" for place in places]), "aws": st.just({})}
+    by_name["archive"] = st.sampled_from([f"{tmp_path}/{places[-1]}", "nul\0", "relative", ""])
     for route in ROUTES:
         for name, layout in LAYOUTS.items():
             daemon.client.create_schema(name, **layout)

@@ -1,6 +1,5 @@
 """Where each schema's rows have been archived, and receipts for the archived rows that are not yet erased."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from node.store.catalog.schemas import Schema
@@ -12,6 +11,7 @@ class Receipt(NamedTuple):
     """If the destination has this file, then it holds the rows that have these digests. No key or value is kept."""
 
     id: int
+    destination: str
     folder: str
     name: str
     due_us: int  # the time at which the rows were found to be due
@@ -37,20 +37,18 @@ def holding(session: Session, schema: Schema, span: Span) -> list[str]:
     return [destination for (destination,) in found]
 
 
-def receipts(session: Session, schema: Schema, destination: str) -> list[Receipt]:
-    found = session.all(
-        "SELECT id, folder, name, due_at, digests FROM archive_receipts WHERE schema = ? AND destination = ?",
-        (schema.id, destination),
-    )
-    return [Receipt(*row) for row in found]
+def receipts(session: Session, schema: Schema) -> list[Receipt]:
+    sql = "SELECT id, destination, folder, name, due_at, digests FROM archive_receipts WHERE schema = ?"
+    return [Receipt(*row) for row in session.all(sql, (schema.id,))]
 
 
-def add_receipts(
-    session: Session, schema: Schema, destination: str, folder: str, name: str, due_us: int, pieces: Iterable[bytes]
-) -> list[int]:
-    """Returns the id of the receipt for each piece of the file's digests."""
-    sql = "INSERT INTO archive_receipts VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id"
-    return [session.all(sql, (schema.id, destination, folder, name, due_us, piece))[0][0] for piece in pieces]
+def add_receipt(
+    session: Session, schema: Schema, destination: str, folder: str, name: str, due_us: int, digests: bytes
+) -> int:
+    """Returns its id."""
+    values = (schema.id, destination, folder, name, due_us, digests)
+    session.run("INSERT INTO archive_receipts VALUES (NULL, ?, ?, ?, ?, ?, ?)", values)
+    return session.db.last_insert_rowid()
 
 
 def shorten_receipts(session: Session, left: dict[int, bytes]) -> None:

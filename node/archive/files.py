@@ -1,0 +1,64 @@
+"""The files of an archive: gzipped JSON Lines in export's form, in a folder for each schema and date."""
+
+import gzip
+import hashlib
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from node import records
+from node.chunk_files import Content
+from node.store import RowGroup, Schema, keys
+from node.values.times import to_datetime
+from node.values.units import DAY_US
+
+# Higher levels take twice as long or more, to save about a tenth.
+_GZIP_LEVEL = 4
+# File systems allow a name 255 bytes.
+_LONGEST_LABEL_BYTES = 240
+_NOT_IN_A_NAME = re.compile(r"[^-\w.\x80-\U0010ffff]")
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+def lines(schema: Schema, group: RowGroup) -> list[bytes]:
+    return _encode_lines(records.exported(schema, group)).splitlines(keepends=True)
+
+
+def sample_lines(schema: Schema, manifest_line: bytes, content: Content) -> bytes:
+    """A chunk goes in as its samples, each a row with a key of its own, so that they can be queried and imported."""
+    manifest = msgspec.json.decode(manifest_line)
+    key, chunk_id = manifest["_key"], manifest["_key"]["range"].rpartition("#")[2]
+    partition = {hash_field: key["hash"]} if (hash_field := schema.info.key.hash_field) else {}
+    ages = {name: manifest[name] for name in ("_written_at", "_expires_at")}
+    return _encode_lines(
+        partition | sample | {"_key": key | {"range": f"{keys.time_key(at * 1000)}#{chunk_id}{number:04}"}} | ages
+        for number, (at, sample) in enumerate(zip(content.times_us, content.samples, strict=True))
+    )
+
+
+def row_times(group: RowGroup) -> Sequence[int]:
+    """The time that files each row under a date: that in its key, or else that of its last write."""
+    if not (rests := group.rests):
+        return group.times
+    return [
+        at if keys.is_dated(rest) else written
+        for at, rest, written in zip(group.times, rests, group.written, strict=True)
+    ]
+
+
+def folder(schema: Schema, day: int) -> str:
+    """`day` counts from 1970. Query engines read such names as columns, and undo the escapes."""
+    label = _NOT_IN_A_NAME.sub(lambda match: f"%{ord(match[0]):02X}", schema.label)
+    if len(label.encode()) > _LONGEST_LABEL_BYTES:
+        label = f"{re.sub('%..', '_', label)[:50]}~{hashlib.sha256(label.encode()).hexdigest()[:16]}"
+    return f"schema={label}/date={to_datetime(day * DAY_US):%Y-%m-%d}"
+
+
+def name(user_hash: str, digests: Sequence[bytes]) -> str:
+    """The same rows of the same node always get the same name, so sending them again adds nothing."""
+    return f"{user_hash[:16]}-{hashlib.sha256(b''.join(digests)).hexdigest()[:24]}.jsonl.gz"
+
+
+def pack(content: bytearray) -> bytes:
+    return gzip.compress(content, _GZIP_LEVEL, mtime=0)
