@@ -105,8 +105,9 @@ def test_a_store_that_was_damaged_before_its_checksum_was_taken_is_found(node, f
 def test_a_running_pass_stops_for_a_backup_while_writes_go_on(node, folder, monkeypatch):
     monkeypatch.setattr(Throttle, "should_stop", lambda self: True)
     node.series(ages=range(100, 400))
-    node.set_retention("Series", "1m", confirm=True)
+    node.set_retention("Series", "1m", batch_size=8, confirm=True)
     node.one_round()
+    assert 0 < (before := node.policy_status().rows_reaped) < 300
     put, seen = Folder.put, []
 
     def put_slowly(self, *arguments):
@@ -117,7 +118,7 @@ def test_a_running_pass_stops_for_a_backup_while_writes_go_on(node, folder, monk
 
     monkeypatch.setattr(Folder, "put", put_slowly)
     node.call(routes.BACKUP, CreateBackup(str(folder)))
-    assert set(seen) == {(64, "backup", False)}
+    assert set(seen) == {(before, "backup", False)}
     assert node.status().local_retention.skipped_backup > 0
     node.tick()
     assert node.policy_status().rows_reaped == 300
