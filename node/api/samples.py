@@ -74,7 +74,8 @@ def put(node: Node, request: wire.PutChunks) -> wire.ChunksPut:
     made = [_Chunk(hash, timed) for timed in hours]
     with node.store.reading() as tx:
         schema = tx.reload(schema)
-        fresh = [chunk for chunk in made if not _is_stored(tx.find(schema, chunk.address, now_us))]
+        # During a truncate or a delete, only the writer can tell whether a stored chunk is about to go.
+        fresh = [chunk for chunk in made if schema.erasing or not _is_stored(tx.find(schema, chunk.address, now_us))]
 
     def work(tx: Writing) -> wire.ChunksPut:
         target = Target(tx, schema.label, node.guard.read())

@@ -1,6 +1,8 @@
 """Re-indexing, erasing by request and packing. Each goes in slices, as the sweep does, so writers barely wait."""
 
 from collections.abc import Callable
+from functools import partial
+from math import inf
 from time import perf_counter, sleep
 
 from node import activity
@@ -10,6 +12,11 @@ from node.retention.clock_guard import ClockGuard
 from node.retention.progress import SweepState
 from node.retention.throttle import Throttle
 from node.store import Erasing, Reading, Schema, Store, Writing
+
+# A step rewrites or erases about one large row at most, so this bounds the bytes of a slice.
+_MOST_STEPS = 4
+# Packed rows are small, and packing needs long slices to keep up with a bulk load.
+_MOST_PACKING_STEPS = 64
 
 
 class LongJobs:
@@ -51,9 +58,19 @@ class LongJobs:
     def resume(self, seconds: float) -> bool:
         """Work on what a crash or an upgrade left unfinished. True when there is more."""
         with self._store.reading() as tx:
-            if not any(self._next_step(tx, schema) for schema in tx.schemas_with_unfinished_work()):
-                return False
-        return self._run(lambda tx, now: any(self.step(tx, s, now) for s in tx.schemas_with_unfinished_work()), seconds)
+            waiting = [schema for schema in tx.schemas_with_unfinished_work() if self._next_step(tx, schema)]
+        more, failure = False, None
+        for schema in waiting:
+            try:
+                more = more or self._run(partial(self._step_if_there, schema.id), seconds)
+            except Conflict as error:  # such as a damaged block, for which the other schemas must not wait
+                failure = error
+        if failure and not more:
+            raise failure
+        return more
+
+    def _step_if_there(self, schema_id: int, tx: Writing, now_us: int) -> bool:
+        return (schema := tx.schema_by_id(schema_id)) is not None and self.step(tx, schema, now_us)
 
     def step(self, tx: Writing, schema: Schema, now_us: int) -> bool:
         """One step of the schema's unfinished work. False when none may be done now."""
@@ -77,17 +94,18 @@ class LongJobs:
         with self._store.reading() as tx:
             if not tx.rows_to_pack():
                 return False
-        return self._run(Writing.pack_step, seconds)
+        return self._run(Writing.pack_step, seconds, _MOST_PACKING_STEPS)
 
-    def _run(self, step: Callable[[Writing, int], bool], seconds: float = float("inf")) -> bool:
+    def _run(self, step: Callable[[Writing, int], bool], seconds: float = inf, most_steps: int = _MOST_STEPS) -> bool:
         """Repeats the step until it returns False, or the time is up. True in the latter case."""
         throttle, share, end = Throttle(self._store), 0.5, perf_counter() + seconds
         while (asked_at := perf_counter()) < end:
             with self._store.writing() as tx:
                 throttle.begin_slice(asked_at, share)
                 now_us = self._guard.now_us()
-                while (more := step(tx, now_us)) and not throttle.should_stop():
-                    pass
+                for _ in range(most_steps):
+                    if not (more := step(tx, now_us)) or throttle.should_stop():
+                        break
             if not more:
                 return False
             share = throttle.end_slice()[1]

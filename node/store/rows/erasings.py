@@ -4,7 +4,6 @@ It takes only the rows that were there when it began. Write times cannot tell wh
 its own, so each row written meanwhile is listed as spared.
 """
 
-from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
@@ -16,11 +15,14 @@ from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session, to_json
 from node.store.expiry import summary
-from node.store.rows import partitions, reads
+from node.store.rows import keys, partitions, reads
 from node.store.rows.blocks import Packed
 from node.store.rows.erase import Due, erase
 from node.store.rows.reads import Address, Row, Span
 from node.wire.base import Key
+
+# Reading this much of a row takes about as long as erasing a small one.
+_BYTES_READ_AS_WORK = 4096
 
 
 class Erasing(Struct):
@@ -71,41 +73,56 @@ def save(session: Session, erasing: Erasing) -> None:
     session.run("UPDATE erasings SET state = ? WHERE id = ?", (to_json(erasing), erasing.id))
 
 
-def _pieces(session: Session, schema: Schema, erasing: Erasing, now_us: int) -> Iterator[tuple[str, Row | Packed]]:
+def _fill(session: Session, schema: Schema, erasing: Erasing, due: Due, now_us: int) -> bool:
+    """Moves `done_through` on. True when it has reached the end.
+
+    What it passes over counts as work too, so that a step stays short where there is little to take.
+    """
+    # Only keyed rows, which are never packed, go by their write time. `takes` tests that, one row at a time.
+    span = Span(erasing.span.hash, erasing.span.low, erasing.span.high)
     options: Any = {"after": erasing.done_through, "include_expired": True, "damaged": []}
-    with closing(reads.pieces(session, schema, erasing.span, now_us, **options)) as found:
-        yield from ((hash, piece) for hash, partition in found for piece in partition)
+    with closing(reads.pieces(session, schema, span, now_us, **options)) as found:
+        for hash, pieces in found:
+            partition, rows_before = partitions.get(session, schema, hash), due.rows
+            if partition and not schema.pins.cover(hash):
+                for piece in pieces:
+                    # A block does not move `done_through`, since the plain rows among a damaged one come after it.
+                    if isinstance(piece, Packed):
+                        if not (due.take(partition, piece) and due.has_time(1)):
+                            return False
+                        continue
+                    if takes(session, schema, erasing, piece) and not due.take(partition, [piece]):
+                        return False
+                    erasing.done_through = (hash, (piece.at, piece.rest))
+                    if not due.has_time(1 + len(piece.body) // _BYTES_READ_AS_WORK):
+                        return False
+            erasing.done_through = (hash, keys.END)
+            if due.rows == rows_before and not due.has_time():
+                return False
+    return True
 
 
 def step(session: Session, schema: Schema, erasing: Erasing, now_us: int) -> None:
     """Nothing is packed while this is under way, so a spared row is always plain."""
     due = Due(erasing.action)
-    erasing.finished = True
-    for hash, piece in (found := _pieces(session, schema, erasing, now_us)):
-        partition = partitions.get(session, schema, hash)
-        if isinstance(piece, Packed):
-            last = piece.position(session, -1)
-            went_on = schema.pins.cover(hash) or (partition and due.take(partition, piece))
-        else:
-            last = (piece.at, piece.rest)
-            went_on = not takes(session, schema, erasing, piece) or (partition and due.take(partition, [piece]))
-        if went_on:
-            erasing.done_through = (hash, last)
-        if not (went_on and due.has_time(1)):
-            erasing.finished = False
-            found.close()  # type: ignore[attr-defined]
+    erasing.finished = _fill(session, schema, erasing, due, now_us)
     erasing.rows += erase(session, schema, due, audit.USER, now_us)
     if erasing.finished:
         _finish(session, schema, erasing, now_us)
-    elif through := erasing.done_through:
+        return
+    if through := erasing.done_through:
         sql = "DELETE FROM spared WHERE erasing = ? AND (hash, at, rest) <= (?, ?, ?)"
         session.run(sql, (erasing.id, through[0], *through[1]))
-        save(session, erasing)
+    save(session, erasing)
+
+
+def _remove(session: Session, erasing: Erasing) -> None:
+    session.run("DELETE FROM spared WHERE erasing = ?", (erasing.id,))
+    session.run("DELETE FROM erasings WHERE id = ?", (erasing.id,))
 
 
 def _finish(session: Session, schema: Schema, erasing: Erasing, now_us: int) -> None:
-    session.run("DELETE FROM spared WHERE erasing = ?", (erasing.id,))
-    session.run("DELETE FROM erasings WHERE id = ?", (erasing.id,))
+    _remove(session, erasing)
     if erasing.forgotten:
         audit.forget_key(session, schema.label, Key(*erasing.forgotten))
     # A delete's entry has always been its `after`, and that of a truncate or a drop its `before`.
@@ -116,7 +133,7 @@ def _finish(session: Session, schema: Schema, erasing: Erasing, now_us: int) -> 
     others = under_way(session, schema)
     if erasing.action == "drop" and not summary.stored_rows(session, schema):
         for other in others:
-            session.run("DELETE FROM erasings WHERE id = ?", (other.id,))
+            _remove(session, other)
         catalog.remove(session, schema)
     elif not others:
         catalog.update(session, schema, erasing=False)
