@@ -42,12 +42,17 @@ class Batch:
     def column(self, name: str) -> Sequence[Any]:
         return self._columns.get(name) or list(map(dict.get, self._rows, repeat(name))) or [None] * self._length
 
-    def fill(self, new: NewRows, indexes: Sequence[int]) -> None:
+    def fill(self, new: NewRows, indexes: Sequence[int], hashes: Sequence[str]) -> None:
         """Give it the fields of these rows."""
         if self._rows:
             new.set_fields(_take(self._rows, indexes))
         else:
-            new.names, new.columns = tuple(self._columns), [_take(cells, indexes) for cells in self._columns.values()]
+            new.names = tuple(self._columns)
+            # Picking cells out of order is slow, and the column of hashes is known without it.
+            new.columns = [
+                new.each_row(new.hashes) if cells is hashes else _take(cells, indexes)
+                for cells in self._columns.values()
+            ]
 
 
 class Run(Struct):
@@ -99,7 +104,7 @@ def runs(schema: Schema, batch: Batch, *, numbers_ties: bool) -> list[Run]:
     if not order:
         return [Run(singly)]
     new = NewRows(names, edges, *_keys(times_ns, ties))
-    batch.fill(new, order)
+    batch.fill(new, order, hashes)
     return [Run(singly), Run(order, new)] if singly else [Run(order, new)]
 
 

@@ -160,6 +160,19 @@ def test_a_delete_names_each_rollup_that_has_summaries_of_its_rows(node):
     assert named("a") == []
 
 
+def test_rows_imported_again_during_a_delete_stay(node, one_batch_a_turn, monkeypatch):
+    node.series(ages=range(1, 3001))
+    replies = []
+
+    def import_between_slices(throttle):
+        if not replies and 0 < node.stored() < 3000:
+            replies.append(node.import_rows("Series", [{"host": "a", "time": START_SECS - n} for n in range(1, 51)]))
+
+    monkeypatch.setattr("node.retention.throttle.Throttle.rest_secs", import_between_slices)
+    node.delete_rows("Series", "a", confirm=True)
+    assert (replies[0].imported, node.stored()) == (50, 50)
+
+
 def test_chunks_are_deleted_by_the_whole_hour(node):
     node.create_schema("Raw", hash_field="host", time_field="time")
     node.put_samples("Raw", "a", [{"time": START_SECS - age} for age in range(600, 3 * HOUR + 1, 600)])

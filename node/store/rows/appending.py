@@ -150,16 +150,20 @@ class Appender:
         times, left = rows.times, bytearray(len(rows.times))
         long = [span for span in rows.spans() if span[2] - span[1] >= blocks.WORTH_PACKING_ROWS] if stored else []
         long = [span for span in long if span[0] not in found or times[span[1]] > found[span[0]].top]
-        if not (long and stored and self._are_small_and_flat(rows, stored)):
+        if not (long and stored):
+            return self._insert(rows, written, layouts, stored, found)
+        shape, time_field = layouts[0].id, layouts[0].stored.get(self._schema.info.time_field or "")
+        whole = Columns.of(times, rows.rests, written, shape, stored, time_field)
+        if whole.most_row_bytes() + max(map(len, map(str.encode, rows.hashes))) > self._largest:
             return self._insert(rows, written, layouts, stored, found)
 
-        short, layout = bytearray(b"\1") * len(times), layouts[0]
-        time_field, swaps = layout.stored.get(self._schema.info.time_field or ""), []
+        short, swaps = bytearray(b"\1") * len(times), []
         for hash, start, stop in long:
-            cut = itemgetter(slice(start, stop))
-            columns = Columns.of(
-                cut(times), cut(rows.rests), cut(written), layout.id, list(map(cut, stored)), time_field
-            )
+            if whole.has_spelling:
+                columns = whole.select(range(start, stop))
+            else:  # each partition may still spell its times in one way
+                cut = itemgetter(slice(start, stop))
+                columns = Columns.of(cut(times), cut(rows.rests), cut(written), shape, [*map(cut, stored)], time_field)
             partition = self._changing(hash, found)
             swaps.append((partition, *packing.appended(self._session, partition, columns)))
             short[start:stop] = bytes(stop - start)
@@ -182,10 +186,6 @@ class Appender:
                     cells for name, cells in zip(rows.names, rows.columns, strict=True) if name in layout.stored
                 ]
         return [self._layout_of(tuple(row), name is not None and type(row[name]) is str) for row in rows.fields()], None
-
-    def _are_small_and_flat(self, rows: NewRows, stored: list[Sequence[Any]]) -> bool:
-        most = Columns.of(rows.times, rows.rests, (), 0, stored).most_row_bytes()
-        return most + max(map(len, map(str.encode, rows.hashes))) <= self._largest
 
     def _insert(
         self,

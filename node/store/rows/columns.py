@@ -148,6 +148,10 @@ class Columns:
         """Empty when every key is just its time."""
         return self._stored(_RESTS)
 
+    @property
+    def has_spelling(self) -> bool:
+        return self._header.spelling is not None
+
     def position(self, index: int) -> Position:
         rests = self.rests
         return self.times[index], rests[index] if rests else b""
@@ -170,10 +174,16 @@ class Columns:
             return self
         stored = map(self._stored, range(_TIMES, len(self._lines)))
         header = _Header(len(indexes), self.shape, self._header.spelt_field, self._header.spelling)
-        return Columns(header, [None, *(line and pick(line, indexes) for line in stored)])
+        lines: list[Any] = [None, *[line and pick(line, indexes) for line in stored]]
+        if not any(lines[_RESTS]):
+            lines[_RESTS] = ()
+        return Columns(header, lines)
 
     def followed_by(self, other: "Columns") -> "Columns":
         ours, theirs, count = self._header, other._header, self.count + other.count
+        if ours.shape == theirs.shape and ours.spelling == theirs.spelling and bool(self.rests) == bool(other.rests):
+            lines = [[*self._stored(line), *other._stored(line)] for line in range(_TIMES, len(self._lines))]
+            return Columns(_Header(count, ours.shape, ours.spelt_field, ours.spelling), [None, *lines])
         both = [(each, range(each.count)) for each in (self, other)]
         numbers = range(len(self._lines) - _FIELDS)
         if ours.shape != theirs.shape:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 import msgspec
 
@@ -17,8 +18,11 @@ PACKABLE = f"""r.exempt = 0 AND r.deadline IS NULL AND r.recency IS NULL AND r.c
     AND r.size <= {blocks.LARGEST_ROW_BYTES}"""
 _IN_RANGE = f"r.part = ? AND (r.at, r.rest) >= (?, ?) AND (r.at, r.rest) < (?, ?) AND {PACKABLE}"
 _ROWS_A_STEP = 2 * blocks.MOST_ROWS
+_SELECT = f"""SELECT r.at, r.rest, r.written, r.shape, r.body, r.size FROM rows r WHERE {_IN_RANGE}
+    ORDER BY r.at, r.rest LIMIT {_ROWS_A_STEP}"""
+_DELETE = f"DELETE FROM rows AS r WHERE {_IN_RANGE}"
 _BYTES_A_STEP = 4 * blocks.MOST_BYTES
-_PARTITIONS_A_STEP = 4
+_PARTITIONS_A_STEP = 8
 
 _decode = msgspec.json.Decoder().decode
 
@@ -35,30 +39,43 @@ def waiting(session: Session, most: int = 1) -> list[tuple[int, str]]:
 
 def step(session: Session, now_us: int) -> bool:
     """Pack a few blocks' worth of rows. False when there was nothing to do."""
-    work = 0
+    work, steps = 0, []
     for schema_id, hash in waiting(session, _PARTITIONS_A_STEP):
         schema = catalog.get(session, schema_id)
         if work < _ROWS_A_STEP and schema and (partition := partitions.get(session, schema, hash)):
-            work += _pack_some(session, partitions.changing(session, schema, partition, now_us)) + 1
+            packed = _pack_some(session, partitions.changing(session, schema, partition, now_us))
+            work += 1 + (packed.rows if packed else 0)
+            steps += [packed] if packed else []
+    for each in steps:
+        if (removed := session.run(_DELETE, (each.partition.id, *each.first, *each.end))) != each.rows:
+            raise WrongErasure(f"{each.rows} rows were packed but {removed} matched")
+    swap(session, [(each.partition, each.old, each.new) for each in steps])
     return work > 0
 
 
-def _pack_some(session: Session, partition: Partition) -> int:
-    """Packs the first rows that lie before one and the same block, or in it. Returns how many."""
-    found = session.all(
-        f"""SELECT r.at, r.rest, r.written, r.shape, r.body, r.size FROM rows r WHERE {_IN_RANGE}
-        ORDER BY r.at, r.rest LIMIT {_ROWS_A_STEP}""",
-        (partition.id, partition.pack_from, b"", *keys.END),
-    )
+class _Packed(NamedTuple):
+    """The plain rows from `first` up to `end` are in the new blocks, with every row of the old ones."""
+
+    partition: Partition
+    first: keys.Position
+    end: keys.Position
+    rows: int
+    old: list[Block]
+    new: list[Block]
+
+
+def _pack_some(session: Session, partition: Partition) -> _Packed | None:
+    """The first rows that lie before one and the same block, or in it."""
+    found = session.all(_SELECT, (partition.id, partition.pack_from, b"", *keys.END))
     if not found or not partition.schema.spec.packs:
         partition.packable = 0
-        return 0
+        return None
     first = found[0][:2]
     following = blocks.first_from(session, partition.id, first) if partition.packed else None
     around = following if following and following.first < first else None
     limit = around.last if around else following.first if following else keys.END
     times, rests, written, shape_ids, bodies, sizes = zip(*found[: bisect_left(found, limit)], strict=True)
-    count = min(len(times), bisect_left(list(accumulate(sizes)), _BYTES_A_STEP) + 1)
+    count = len(times) if sum(sizes) <= _BYTES_A_STEP else bisect_left(list(accumulate(sizes)), _BYTES_A_STEP) + 1
     values = _decode(b"[%b]" % b",".join(bodies[:count]))
     if (shape := shape_ids[0]) != shapes.WHOLE_OBJECT and shape_ids.count(shape) == len(shape_ids):
         time_field = shapes.layout(session, shape).stored.get(partition.schema.info.time_field or "")
@@ -70,15 +87,11 @@ def _pack_some(session: Session, partition: Partition) -> int:
         old, new = _merged(session, partition, around, columns) if around else appended(session, partition, columns)
     except DamagedBlock:  # the rows that lie in it stay plain
         partition.pack_from = limit[0] + 1
-        return 0
-
+        return None
     end = keys.after(columns.position(-1))
-    if (removed := session.run(f"DELETE FROM rows AS r WHERE {_IN_RANGE}", (partition.id, *first, *end))) != count:
-        raise WrongErasure(f"{count} rows were packed but {removed} matched")
     partition.count_packable(times[:count], sizes[:count], -1)
     partition.pack_from = end[0]
-    swap(session, [(partition, old, new)])
-    return count
+    return _Packed(partition, first, end, count, old, new)
 
 
 def appended(session: Session, partition: Partition, columns: Columns) -> tuple[list[Block], list[Block]]:

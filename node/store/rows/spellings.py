@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
@@ -11,6 +13,7 @@ from node.values.times import format_time
 from node.values.units import HOUR_US, MINUTE_US, SECOND_US
 
 _ISO = re.compile(r"[0-9-]{10}([T ])[0-9:]{8}(?:\.([0-9]{1,6}))?(Z|([+-][0-9]{2}):?([0-9]{2})|)")
+_MOST_KNOWN_TIMES = 16_384
 _UNIX_UNITS_NS = (10**9, 10**6, 10**3, 1)
 
 
@@ -27,6 +30,18 @@ class Spelling(Struct, frozen=True, array_like=True):
     def write(self, times: Sequence[int]) -> list[Any]:
         if unit_ns := self.unit_ns:
             return [at * 1000 // unit_ns for at in times]
+        # The partitions of a series tend to share their times.
+        known = _known_texts(self)
+        with suppress(KeyError):
+            return list(map(known.__getitem__, times))
+        distinct = list(set(times)) if len(times) > _MOST_KNOWN_TIMES // 64 else times
+        texts = self._texts(distinct)
+        if len(known) + len(texts) > _MOST_KNOWN_TIMES:
+            known.clear()
+        known.update(islice(zip(distinct, texts, strict=True), _MOST_KNOWN_TIMES))
+        return texts if distinct is times else list(map(dict(zip(distinct, texts, strict=True)).__getitem__, times))
+
+    def _texts(self, times: Sequence[int]) -> list[str]:
         if self.offset_us:
             times = [at + self.offset_us for at in times]
         separator, zone, minutes = self.separator, self.zone, _minutes_and_seconds()
@@ -41,9 +56,9 @@ class Spelling(Struct, frozen=True, array_like=True):
 
 
 def find(times: Sequence[int], values: Sequence[Any]) -> Spelling | None:
-    """The spelling that gives back exactly these values from these times, which are in order."""
+    """The spelling that gives back exactly these values from these times."""
     first, spelling = values[0], None
-    if type(first) is int and set(map(type, values)) == {int} and len(str(first)) == len(str(values[-1])):
+    if type(first) is int and set(map(type, values)) == {int} and len(str(min(values))) == len(str(max(values))):
         unit_ns = next((unit for unit in _UNIX_UNITS_NS if times[0] * 1000 // unit == first), 0)
         spelling = Spelling(len(str(first)), unit_ns) if unit_ns else None
     elif type(first) is str and (parts := _ISO.fullmatch(first)):
@@ -51,6 +66,11 @@ def find(times: Sequence[int], values: Sequence[Any]) -> Spelling | None:
         offset_us = int(hours) * HOUR_US + int(hours[0] + minutes) * MINUTE_US if hours else 0
         spelling = Spelling(len(first) + 2, 0, separator, len(fraction), zone, offset_us)
     return spelling if spelling and spelling.write(times) == list(values) else None
+
+
+@lru_cache(maxsize=4)
+def _known_texts(spelling: Spelling) -> dict[int, str]:
+    return {}
 
 
 @lru_cache(maxsize=4096)
