@@ -19,7 +19,11 @@ _PINS_SHOWN = 100
 
 
 class Reporter:
-    def __init__(self, tx: Reading, state: SweepState, guard: ClockGuard, config: Config) -> None:
+    def __init__(
+        self, tx: Reading, state: SweepState, guard: ClockGuard, config: Config, most_rows: int = limits.BACKLOG_ROWS
+    ) -> None:
+        """Backlogs are counted up to `most_rows`, and counting one may open a block in each partition."""
+        self._most_rows = most_rows
         self._tx = tx
         self._state = state
         self._config = config
@@ -76,7 +80,7 @@ class Reporter:
             pin_count=tx.pin_count(schema),
             pins=list(map(shown_pin, tx.first_pins(schema, _PINS_SHOWN))),
             rows_undated=tx.undated_rows(schema),
-            rows_far_ahead=tx.rows_ahead(schema, self._now_us, limits.BACKLOG_ROWS),
+            rows_far_ahead=tx.rows_ahead(schema, self._now_us, self._most_rows),
             empty_partitions=[hash for hash in named if not tx.has_partition(schema, hash)],
             error=schema.policy_error,
             rollup_trouble=chain.trouble(tx, schema, policy),
@@ -87,7 +91,7 @@ class Reporter:
         progress = self._state.schemas[schema.id]
         counters = progress.counters
         due_us = cadence.due_us(schema, progress, self._config, now_us)
-        overdue = tx.backlog(schema, now_us, limits.BACKLOG_ROWS + 1)
+        overdue = tx.backlog(schema, now_us, self._most_rows + 1)
         backlog = overdue.expired + (0 if self._clock.step_us else overdue.over_cap)
         gathers = not cadence.pace(schema.policy, self._config).schedule
         late_us = (backlog and gathering.lateness_us(tx, schema, progress, self._clock, gathers=gathers)) or 0
@@ -102,8 +106,8 @@ class Reporter:
             ttl_seconds=schema.rules.policy.ttl_seconds,
             policy=schema.policy,
             rows=tx.stored_rows(schema),
-            backlog=min(backlog, limits.BACKLOG_ROWS),
-            backlog_more=backlog > limits.BACKLOG_ROWS,
+            backlog=min(backlog, self._most_rows),
+            backlog_more=backlog > self._most_rows,
             lag_secs=max(late_us, 0) // SECOND_US,
             passes=counters.passes,
             rows_reaped=rows_reaped,
@@ -115,7 +119,7 @@ class Reporter:
             next_run_secs=None if state in ("paused", "disabled") else max(_secs_up(due_us - now_us), 0),
             last_error=_problem(schema) or counters.last_error,
             rows_undated=tx.undated_rows(schema),
-            rows_far_ahead=tx.rows_ahead(schema, self._now_us, limits.BACKLOG_ROWS),
+            rows_far_ahead=tx.rows_ahead(schema, self._now_us, self._most_rows),
             pins=tx.pin_count(schema),
             undo=self._state.undo_windows.shown(schema, self._clock),
         )

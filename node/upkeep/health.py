@@ -97,7 +97,7 @@ class Recorder:
 
     def _schema_samples(self, tx: Reading) -> dict[str, Fields]:
         node, rows, sizes = self._node, tx.rows_by_schema(), tx.bytes_by_schema()
-        policies = Reporter(tx, node.state, node.guard, node.config).local_retention().policies
+        policies = Reporter(tx, node.state, node.guard, node.config, most_rows=1).local_retention().policies
         samples = {}
         for schema in tx.all_schemas():
             if not schema.info.system:

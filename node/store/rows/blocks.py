@@ -32,10 +32,16 @@ _OVERHEAD_BYTES = 48
 
 COLUMNS = "b.part, b.first_at, b.first_rest, b.last_at, b.last_rest, b.rows, b.bytes, b.stored, b.id"
 BODY = "(SELECT body FROM block_bodies WHERE id = b.id)"
+# The body of the block of partition `p` whose keys span the position (:at, :rest). It is empty if the body is missing.
+BODY_AROUND = f"""(SELECT iif((b.first_at, b.first_rest) <= (:at, :rest), coalesce({BODY}, x''), NULL) FROM blocks b
+    WHERE b.part = p.id AND (b.last_at, b.last_rest) >= (:at, :rest) ORDER BY b.last_at, b.last_rest LIMIT 1)"""
 _LAST = "(b.last_at, b.last_rest)"
 _encode = msgspec.json.Encoder().encode
 # Keyed by the bytes themselves, so no write or rollback can make an entry wrong.
 _decode = lru_cache(maxsize=128)(Columns.decode)
+
+# TypeError comes of a missing body, and MemoryError of a damaged one that claims to be huge.
+_UNREADABLE = (zstandard.ZstdError, TypeError, MemoryError)
 
 
 class DamagedBlock(Conflict):
@@ -73,7 +79,7 @@ class Block(Struct, gc=False):
         if self.opened is None:
             try:
                 self.opened = _decode(self.body or session.one(f"SELECT {BODY} FROM (SELECT ? AS id) b", (self.id,)))
-            except (zstandard.ZstdError, TypeError):  # the latter when the body is missing
+            except _UNREADABLE:
                 raise self._damaged(session) from None
         return self.opened
 
@@ -92,9 +98,7 @@ class Block(Struct, gc=False):
             return 0
         if position > (self.last_at, self.last_rest):
             return self.rows
-        columns = self.open(session)
-        index = bisect_left(columns.times, position[0])
-        return bisect_left(range(self.rows), position, index, key=columns.position) if position[1] else index
+        return self.open(session).rows_before(position)
 
 
 class Packed(Struct, gc=False):
@@ -203,6 +207,17 @@ def find(session: Session, part: int, position: Position) -> Packed | None:
         if block.open(session).position(index) == position:
             return Packed(block, range(index, index + 1))
     return None
+
+
+def row_in(session: Session, part: int, body: bytes, position: Position) -> tuple[int, int, bytes] | None:
+    """The write time, shape and body of one row, given its block's body. This is the quick way, for point reads."""
+    try:
+        columns = _decode(body)
+    except _UNREADABLE:
+        find(session, part, position)  # which names the block
+        raise
+    index = columns.rows_before(position)
+    return columns.row(index) if index < columns.count and columns.position(index) == position else None
 
 
 def overlapping(

@@ -5,6 +5,7 @@ for each field. A line is decoded only when it is first needed.
 """
 
 import threading
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate, repeat
 from math import gcd, inf
@@ -25,8 +26,10 @@ T = TypeVar("T")
 MIXED = 0
 _MOST_NUMBER_BYTES = 40  # as JSON; this covers a spelt time too
 _TIMES, _WRITTEN, _RESTS, _FIELDS = 1, 2, 3, 4
+_QUOTE, _BRACE, _BRACKET = b'"{['
 
 _decode = msgspec.json.Decoder().decode
+_decode_raw = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _encode = msgspec.json.Encoder().encode
 
 
@@ -155,6 +158,23 @@ class Columns:
     def position(self, index: int) -> Position:
         rests = self.rests
         return self.times[index], rests[index] if rests else b""
+
+    def rows_before(self, position: Position) -> int:
+        index = bisect_left(self.times, position[0])
+        return bisect_left(range(self.count), position, index, key=self.position) if position[1] else index
+
+    def row(self, index: int) -> tuple[int, int, bytes]:
+        """One row's write time, shape and body. A column of plain values is cut as text, which spares decoding it."""
+        header, cells = self._header, []
+        for number, line in enumerate(self._lines[_FIELDS:]):
+            if type(line) is not bytes or number == header.spelt_field:
+                cells.append(_encode(self.field(number, (index,))[0]))
+            elif _QUOTE in line or _BRACE in line or line.rfind(_BRACKET):
+                cells.append(bytes(_decode_raw(line)[index]))
+            else:
+                cells.append(line[1:-1].split(b",", index + 1)[index])
+        shape, body = (int(cells[0]), cells[1]) if self.shape == MIXED else (self.shape, b"[%b]" % b",".join(cells))
+        return self.written[index], shape, body
 
     def field(self, number: int, indexes: Sequence[int]) -> Sequence[Any]:
         header = self._header

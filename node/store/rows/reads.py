@@ -120,25 +120,45 @@ ALL_ROWS = "partitions p CROSS JOIN rows r NOT INDEXED ON r.part = p.id"
 
 
 @lru_cache(maxsize=256)
-def _select(schema: Schema, rows: str, where: str) -> str:
-    """Gives the partition's id and how many of its rows are packed, then a Row, which is null if none is plain."""
-    return f"""SELECT p.id, p.packed, {entry_columns(schema.spec.ordering)}, p.hash, r.exempt, r.written, r.expires,
+def _select(schema: Schema, rows: str, where: str, packed: str = "p.packed") -> str:
+    """Gives the partition's id and `packed`, then a Row, which is null if no plain row matches."""
+    return f"""SELECT p.id, {packed}, {entry_columns(schema.spec.ordering)}, p.hash, r.exempt, r.written, r.expires,
             iif(r.recency IS NULL, NULL, p.last_n), r.shape, r.body, {schema.expired_sql}
         FROM partitions p LEFT JOIN rows r NOT INDEXED ON {rows} WHERE {where}"""
 
 
 _HASH = 2 + Row.__struct_fields__.index("hash")
+_POINT = (
+    "r.part = p.id AND r.at = :at AND r.rest = :rest",
+    "p.schema = :schema AND p.hash = :hash",
+    f"iif(p.packed AND r.at IS NULL, {blocks.BODY_AROUND}, NULL)",
+)
 
 
 def find(session: Session, schema: Schema, address: Address, now_us: int) -> Row | None:
     """The stored row, expired or not."""
-    hash, (at, rest) = address
-    sql = _select(schema, "r.part = p.id AND r.at = :at AND r.rest = :rest", "p.schema = :schema AND p.hash = :hash")
-    found = session.one(sql, {"schema": schema.id, "hash": hash, "at": at, "rest": rest, "now": now_us})
-    if found and found[2] is not None:
-        return Row(*found[2:])
-    piece = blocks.find(session, found[0], (at, rest)) if found and found[1] else None
-    return unpacked(session, schema, hash, piece, now_us)[0] if piece else None
+    hash, position = address
+    at, rest = position
+    found = session.one(
+        _select(schema, *_POINT), {"schema": schema.id, "hash": hash, "at": at, "rest": rest, "now": now_us}
+    )
+    if found is None or found[1] is None:
+        return Row(*found[2:]) if found and found[2] is not None else None
+    if (stored := blocks.row_in(session, found[0], found[1], position)) is None:
+        return None
+    size = len(hash.encode()) + keys.text_bytes(at, rest) + len(stored[2])
+    row = Row(at, rest, at, None, None, False, size, None, hash, 0, stored[0], None, None, *stored[1:], False, True)
+    row.expired = _has_expired(session, schema, row, now_us)
+    return row
+
+
+def _has_expired(session: Session, schema: Schema, packed: Row, now_us: int) -> bool:
+    rules, spec = schema.rules, schema.rules.spec
+    if spec.packs:
+        return packed.at < rules.key_cutoff_us(packed.hash, now_us)
+    # The policy has changed, and re-indexing has yet to unpack this row.
+    stamp, deadline, _ = spec.expiry_of(packed.hash, packed.at, True, packed.written, None, fields(session, packed))
+    return rules.is_expired(spec.class_and_cap(packed.hash)[0], stamp, deadline, now_us)
 
 
 def unpacked(session: Session, schema: Schema, hash: str, piece: Packed, now_us: int) -> list[Row]:
@@ -160,11 +180,10 @@ def expired_marks(session: Session, schema: Schema, hash: str, piece: Packed, no
             return ()
         expired = piece.block.rows_before(session, (cutoff_us, b""))
         marks = [index < expired for index in piece.indexes]
-    else:  # the policy has changed, and re-indexing has yet to unpack this block
-        marks, cls = [], spec.class_and_cap(hash)[0]
-        for at, rest, _, written, shape, body in piece.plain_rows(session, hash):
-            values = shapes.unpack(session, hash, at, rest, shape, body)
-            marks.append(rules.is_expired(cls, *spec.expiry_of(hash, at, True, written, None, values)[:2], now_us))
+    else:
+        marks = [
+            _has_expired(session, schema, row, now_us) for row in as_rows(session, hash, piece, [False] * len(piece))
+        ]
     return marks if any(marks) else ()
 
 
