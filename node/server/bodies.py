@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from node.errors import Invalid
 from node.values import limits
@@ -36,7 +36,13 @@ class HugeBodies:
 
 async def read(request: Request, length: int | None) -> bytes:
     if length is not None and length <= SMALL_BYTES:  # if this stalls, it holds no more than an idle connection
-        return await request.body()
+        # Starlette's own reader starts an asynchronous generator, which is slow beside a point read.
+        body = b""
+        while (message := await request.receive())["type"] == "http.request":
+            body += bytes(message["body"])
+            if not message["more_body"]:
+                return body
+        raise ClientDisconnect
     try:
         return await gather(request.stream(), lambda size, added: _check_size(size))
     except TimeoutError:

@@ -1,7 +1,7 @@
 """An open store: its transactions, and the work on its files that no transaction can do."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,11 +31,9 @@ class StoreReader:
     def free_bytes(self) -> int:
         return self._reader.reserve.free_bytes()
 
-    @contextmanager
-    def reading(self) -> Iterator[Reading]:
+    def reading(self) -> AbstractContextManager[Reading]:
         """A read holds back the WAL, so never wait on a client inside one."""
-        with self._reader.reading() as session:
-            yield Reading(session)
+        return self._reader.reading_as(Reading)
 
     def long_read(self, work: Callable[[Reading], T]) -> T:
         """For a read whose time grows with the data. `work` may be cut short and run again, and must not write."""

@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import apsw
 
@@ -16,6 +17,8 @@ from node.store.engine.space import MARGIN_BYTES, Reserve
 from node.store.expiry.spec import register_functions
 from node.system import ownership
 from node.system.disk import file_size
+
+T = TypeVar("T")
 
 _SMALLEST_PAGE_BYTES = 512
 
@@ -83,8 +86,12 @@ class ReadEngine:
         self.exists = stored_format(path) > 0
         self._readers = Pool(self._open_reader)
 
+    def reading(self, *, in_transaction: bool = True) -> AbstractContextManager[Session]:
+        return self.reading_as(lambda session: session, in_transaction)
+
     @contextmanager
-    def reading(self, *, in_transaction: bool = True) -> Iterator[Session]:
+    def reading_as(self, wrap: Callable[[Session], T], in_transaction: bool = True) -> Iterator[T]:
+        """A second context manager around this one would add a tenth to the time of a point read."""
         self.require_running()
         try:
             session = self._readers.take()
@@ -92,7 +99,7 @@ class ReadEngine:
                 if in_transaction:
                     session.db.execute("BEGIN")
                     session.refresh()
-                yield session
+                yield wrap(session)
             finally:
                 self._readers.give_back(session)
         except apsw.Error as error:
