@@ -137,6 +137,8 @@ def _remnants(tx: Reading, schema: Schema, span: Span) -> list[Remnant]:
     schema = tx.reload(schema)
     found = [Remnant("rollup", label) for label in chain.still_holding(tx, schema, span)]
     archives = tx.archives_holding(schema, span)
+    if schema.policy and schema.policy.archive:  # a file with some of the rows may be on its way there
+        archives.append(schema.policy.archive)
     for rollup in chain.rollups(tx, schema):  # a summary is dated before the rows in it
         archives += tx.archives_holding(rollup, Span(span.hash, high=span.high))
     found += [Remnant("archive", address) for address in dict.fromkeys(archives)]
