@@ -37,7 +37,7 @@ class HugeBodies:
 async def read(request: Request, length: int | None) -> bytes:
     if length is not None and length <= SMALL_BYTES:  # if this stalls, it holds no more than an idle connection
         # Starlette's own reader starts an asynchronous generator, which is slow beside a point read.
-        body = b""
+        body: bytes = b""
         while (message := await request.receive())["type"] == "http.request":
             body += bytes(message["body"])
             if not message["more_body"]:

@@ -25,10 +25,10 @@ def test_a_write_that_began_before_anyone_followed_is_heard_when_it_commits(node
 
 def test_a_follower_misses_nothing_before_its_first_read(daemon):
     db = daemon.client
-    db.create_schema("S", hash_field="id", range_field="part")
+    db.create_schema("S", hash_field="id")
     for n in range(20):
         events = db.follow("S", n)
-        db.put("S", {"id": n, "part": 1}, durable=False)
-        db.delete("S", n, 1)
+        db.put("S", {"id": n}, durable=False)
+        db.delete("S", n)
         assert [event["event"] for event in islice(events, 2)] == ["write", "erase"]
         events.close()

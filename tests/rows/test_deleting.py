@@ -173,6 +173,17 @@ def test_rows_imported_again_during_a_delete_stay(node, one_batch_a_turn, monkey
     assert (replies[0].imported, node.stored()) == (50, 50)
 
 
+def test_a_delete_names_the_present_archive_and_past_ones_that_have_rows_of_its_time(two, tmp_path):
+    past, present = str(tmp_path / "past"), str(tmp_path / "present")
+    two.set_retention("Series", "25s", archive=past, confirm=True)
+    two.sweep()
+    two.set_retention("Series", archive=present)
+    assert [each.name for each in two.delete_rows("Series", since="15s", dry_run=True).remnants] == [present]
+    said = delete(two, "--hash", "a", "--yes").stdout
+    assert f"Deleted 2 rows.\nThe archive in {past} may still have" in said
+    assert present in said
+
+
 def test_chunks_are_deleted_by_the_whole_hour(node):
     node.create_schema("Raw", hash_field="host", time_field="time")
     node.put_samples("Raw", "a", [{"time": START_SECS - age} for age in range(600, 3 * HOUR + 1, 600)])
