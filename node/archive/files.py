@@ -1,9 +1,11 @@
 """The files of an archive: gzipped JSON Lines in export's form, in a folder for each schema and date."""
 
-import gzip
 import hashlib
 import re
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor, Future
+from functools import cached_property
 
 import msgspec
 
@@ -13,8 +15,10 @@ from node.store import RowGroup, Schema, keys
 from node.values.times import to_datetime
 from node.values.units import DAY_US
 
-# Higher levels take twice as long or more, to save about a tenth.
+# Higher levels make the sweep wait for the compressor.
 _GZIP_LEVEL = 4
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
+_PART_BYTES = 1024 * 1024
 # File systems allow a name 255 bytes.
 _LONGEST_LABEL_BYTES = 240
 _NOT_IN_A_NAME = re.compile(r"[^-\w.\x80-\U0010ffff]")
@@ -55,10 +59,30 @@ def folder(schema: Schema, day: int) -> str:
     return f"schema={label}/date={to_datetime(day * DAY_US):%Y-%m-%d}"
 
 
-def name(user_hash: str, digests: Sequence[bytes]) -> str:
-    """The same rows of the same node always get the same name, so sending them again adds nothing."""
-    return f"{user_hash[:16]}-{hashlib.sha256(b''.join(digests)).hexdigest()[:24]}.jsonl.gz"
+class File:
+    """One file, made in memory. `compressing` must have a single thread, which works while more lines are made."""
 
+    def __init__(self, compressing: Executor) -> None:
+        self.digests: list[bytes] = []
+        self._compressing = compressing
+        self._lines = bytearray()
+        self._parts: list[Future[bytes]] = []
 
-def pack(content: bytearray) -> bytes:
-    return gzip.compress(content, _GZIP_LEVEL, mtime=0)
+    @cached_property
+    def _compressor(self) -> "zlib._Compress":
+        return zlib.compressobj(_GZIP_LEVEL, wbits=_GZIP_FORMAT)
+
+    def add(self, lines: Iterable[bytes], digests: Iterable[bytes]) -> None:
+        self._lines += b"".join(lines)
+        self.digests += digests
+        if len(self._lines) >= _PART_BYTES:
+            self._parts.append(self._compressing.submit(self._compressor.compress, self._lines))
+            self._lines = bytearray()
+
+    def name(self, user_hash: str) -> str:
+        """The same rows of the same node always get the same name, so sending them again adds nothing."""
+        return f"{user_hash[:16]}-{hashlib.sha256(b''.join(self.digests)).hexdigest()[:24]}.jsonl.gz"
+
+    def content(self) -> bytes:
+        parts = [part.result() for part in self._parts]
+        return b"".join([*parts, self._compressor.compress(self._lines), self._compressor.flush()])

@@ -1,70 +1,98 @@
 """Which stored rows are in the archive, and may therefore be erased.
 
-The store keeps a digest of each such row, from before its file is sent until the transaction that erases the row. So
-a row that outlives its file's sending, through a crash, a pin or a longer lifetime, is known when it next falls due.
+The store keeps a digest of each such row's line, from before its file is sent until the transaction that erases the
+row. So a row that was sent and then outlived a crash, a pin or a longer lifetime is known when it next falls due.
 """
 
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from hashlib import blake2s
-from itertools import chain, islice, repeat
+from itertools import compress, islice, repeat
+from typing import NamedTuple
 
-from node.store import Due, RowGroup, Schema, Writing
+from xxhash import xxh3_128_digest
 
-# A row's partition, its position there, and its write time, which changes when it is rewritten.
-Version = tuple[str, int, bytes, int]
+from node.archive import files
+from node.store import Address, Due, RowGroup, Schema, Writing
 
-_DIGEST_BYTES = 12
+_DIGEST_BYTES = 16
 # A receipt is rewritten when some of its rows are erased, so each is kept short.
 _DIGESTS_A_RECEIPT = 64
 _MOST_LOOKED_UP = 200
 
 
-def digests(lines: Sequence[bytes]) -> list[bytes]:
-    return [blake2s(line, digest_size=_DIGEST_BYTES).digest() for line in lines]
+class _Versions(NamedTuple):
+    """The keys of a group's rows, and their write times, which change when a row is rewritten."""
+
+    hash: str
+    times: bytes
+    rests: tuple[bytes, ...]
+    written: bytes
+
+    @classmethod
+    def of(cls, group: RowGroup) -> "_Versions":
+        return cls(group.hash, bytes(array("q", group.times)), tuple(group.rests), bytes(array("q", group.written)))
+
+    def each(self) -> Iterator[tuple[Address, int]]:
+        positions = zip(array("q", self.times), self.rests or repeat(b""), strict=False)
+        return zip(zip(repeat(self.hash), positions), array("q", self.written), strict=True)
 
 
-def versions(group: RowGroup) -> Iterator[Version]:
-    return zip(repeat(group.hash), group.times, group.rests or repeat(b""), group.written)
+def digests(lines: Iterable[bytes]) -> list[bytes]:
+    return list(map(xxh3_128_digest, lines))
 
 
-def pieces(digests: Sequence[bytes]) -> list[bytes]:
-    """The contents of the receipts for one file."""
-    return [b"".join(digests[at : at + _DIGESTS_A_RECEIPT]) for at in range(0, len(digests), _DIGESTS_A_RECEIPT)]
+def pieces(digests: list[bytes]) -> list[list[bytes]]:
+    """The digests of each receipt for one file."""
+    return [digests[at : at + _DIGESTS_A_RECEIPT] for at in range(0, len(digests), _DIGESTS_A_RECEIPT)]
 
 
-def _split(piece: bytes) -> list[bytes]:
-    return [piece[at : at + _DIGEST_BYTES] for at in range(0, len(piece), _DIGEST_BYTES)]
+def split(stored: bytes) -> list[bytes]:
+    return [stored[at : at + _DIGEST_BYTES] for at in range(0, len(stored), _DIGEST_BYTES)]
 
 
 class Archived:
-    """The receipts whose files are at the destination, and the due rows that they were found to cover."""
+    """The receipts whose files are at the destination."""
 
     def __init__(self) -> None:
-        self.rows: dict[Version, bytes] = {}
         self.receipt_of: dict[bytes, int] = {}
-        self._pieces: dict[int, bytes] = {}
+        self.rows_taken = 0
+        self._receipts: dict[int, Sequence[bytes]] = {}
+        self._groups: dict[_Versions, list[bytes]] = {}
 
-    def add_receipt(self, id: int, piece: bytes) -> None:
-        self._pieces[id] = piece
-        self.receipt_of.update(zip(_split(piece), repeat(id)))
+    def add_receipt(self, id: int, digests: Sequence[bytes]) -> None:
+        self._receipts[id] = digests
+        self.receipt_of.update(zip(digests, repeat(id)))
+
+    def remember(self, group: RowGroup, digests: list[bytes]) -> None:
+        """Most groups come up for erasure just as they were sent, and their lines then need not be made again."""
+        self._groups[_Versions.of(group)] = digests
 
     def take(self, tx: Writing, schema: Schema, due: Due) -> Due:
         """Those of the due rows that are in the archive. The caller must erase them in the same transaction."""
-        met = chain.from_iterable(map(versions, tx.groups_of(schema, due)))
-        found = list(map(self.rows.pop, met, repeat(None)))
-        self._drop_digests(tx, filter(None, found))
-        return due.only(map(bool, found))
+        met: list[bytes] = []
+        for group in tx.groups_of(schema, due):
+            met += self._groups.pop(_Versions.of(group), []) or digests(files.lines(schema, group))
+        marks = list(map(self.receipt_of.__contains__, met))
+        self._drop(tx, compress(met, marks))
+        self.rows_taken += sum(marks)
+        return due.only(marks)
 
     def forget_missing(self, tx: Writing, schema: Schema, now_us: int) -> None:
         """Rows that were deleted or rewritten before the sweep reached them need their receipts no more."""
+        unerased = (
+            (digest, *version)
+            for versions, digests in self._groups.items()
+            if not self.receipt_of.keys().isdisjoint(digests)
+            for digest, version in zip(digests, versions.each(), strict=True)
+            if digest in self.receipt_of
+        )
         gone = [
             digest
-            for (hash, at, rest, written_us), digest in islice(self.rows.items(), _MOST_LOOKED_UP)
-            if (row := tx.find(schema, (hash, (at, rest)), now_us)) is None or row.written != written_us
+            for digest, address, written_us in islice(unerased, _MOST_LOOKED_UP)
+            if (row := tx.find(schema, address, now_us)) is None or row.written != written_us
         ]
-        self._drop_digests(tx, gone)
+        self._drop(tx, gone)
 
-    def _drop_digests(self, tx: Writing, gone: Iterable[bytes]) -> None:
-        touched = set(map(self.receipt_of.pop, gone))
-        left = {id: b"".join(filter(self.receipt_of.__contains__, _split(self._pieces[id]))) for id in touched}
-        tx.shorten_receipts(left)
+    def _drop(self, tx: Writing, gone: Iterable[bytes]) -> None:
+        touched, is_kept = set(map(self.receipt_of.pop, gone)), self.receipt_of.__contains__
+        tx.shorten_receipts({id: b"".join(filter(is_kept, self._receipts[id])) for id in touched})

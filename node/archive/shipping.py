@@ -1,12 +1,15 @@
 """Sending one shipment of due rows to the archive. It holds the write lock only to store their receipts."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 from node import chunk_files
 from node.archive import files, receipts
+from node.archive.files import File
 from node.archive.receipts import Archived
 from node.destinations import Destination
-from node.store import Reading, RowGroup, Schema, Store
+from node.store import Due, Reading, Schema, Store
 from node.system.home import Home
 from node.values.units import DAY_US
 
@@ -18,12 +21,6 @@ _MOST_ROWS_ON_A_FULL_DISK = 5_000
 _RECEIPTS_A_COMMIT = 200
 
 
-class _File:
-    def __init__(self) -> None:
-        self.content = bytearray()
-        self.digests: list[bytes] = []
-
-
 class Shipment:
     """After `send`, `archived` has the rows that may be erased."""
 
@@ -32,7 +29,6 @@ class Shipment:
         self.archived = Archived()
         self.rows = self.bytes = 0
         self.is_full = False
-        self._files: defaultdict[int, _File] = defaultdict(_File)
         self._times: list[int] = []
 
     def check_receipts(self) -> int | None:
@@ -44,7 +40,7 @@ class Shipment:
         void = {each.id: b"" for each in stored}
         for each in here:
             if (each.folder, each.name) in arrived:
-                self.archived.add_receipt(each.id, each.digests)
+                self.archived.add_receipt(each.id, receipts.split(each.digests))
                 del void[each.id]
         if void:
             with self._store.writing() as tx:
@@ -53,42 +49,41 @@ class Shipment:
 
     def send(self, due_us: int, caps: bool) -> None:
         """Sends the rows that are due at that time, or as many of them as make a shipment."""
-        most_rows = _MOST_ROWS_ON_A_FULL_DISK if self._store.full else MOST_ROWS
-        with self._store.reading() as tx:
-            schema, user_hash = tx.reload(self._schema), tx.setting("user_hash", str) or ""
-            # Rows that a user has asked to erase must not be archived first.
-            for due in () if schema.erasing else tx.rehearse(schema, due_us, caps=caps):
-                for group in tx.groups_of(schema, due):
-                    if not self.is_full:
-                        self._add(tx, schema, group)
-                        self.is_full = self.rows >= most_rows or self.bytes >= MOST_BYTES
-                if self.is_full:
-                    break
-        named = {(files.folder(schema, day), files.name(user_hash, f.digests)): f for day, f in self._files.items()}
-        self._files.clear()
-        if named:
-            self._store_receipts(named, due_us)
+        with ThreadPoolExecutor(1, "archive-gzip") as compressing:
+            by_day: defaultdict[int, File] = defaultdict(lambda: File(compressing))
+            with self._store.reading() as tx:
+                schema, user_hash = tx.reload(self._schema), tx.setting("user_hash", str) or ""
+                # Rows that a user has asked to erase must not be archived first.
+                if not schema.erasing:
+                    self._fill(tx, schema, tx.rehearse(schema, due_us, caps=caps), by_day)
+        named = {(files.folder(schema, day), file.name(user_hash)): file for day, file in by_day.items()}
+        by_day.clear()
+        self._store_receipts(named, due_us)
         for place in sorted(named):
             self._store.require_running()
-            self._destination.put(*place, files.pack(named.pop(place).content))
+            self._destination.put(*place, named.pop(place).content())
 
-    def _add(self, tx: Reading, schema: Schema, group: RowGroup) -> None:
-        lines, times = files.lines(schema, group), files.row_times(group)
-        digests = receipts.digests(lines)
-        self._times += min(times), max(times)
-        for index, name in enumerate(group.chunks):
-            if name:
-                lines[index] = self._samples(tx, schema, name, lines[index])
-        rows, already_sent = self.archived.rows, self.archived.receipt_of
-        for version, digest, line, time_us in zip(receipts.versions(group), digests, lines, times, strict=True):
-            if line:
-                rows[version] = digest
-                if digest not in already_sent:
-                    file = self._files[time_us // DAY_US]
-                    file.content += line
-                    file.digests.append(digest)
-        self.rows += len(lines)
-        self.bytes += sum(map(len, lines))
+    def _fill(self, tx: Reading, schema: Schema, dues: Iterable[Due], by_day: dict[int, File]) -> None:
+        most_rows = _MOST_ROWS_ON_A_FULL_DISK if self._store.full else MOST_ROWS
+        for group in (group for due in dues for group in tx.groups_of(schema, due)):
+            lines, times = files.lines(schema, group), files.row_times(group)
+            self.archived.remember(group, digests := receipts.digests(lines))
+            for index, chunk in enumerate(group.chunks):
+                if chunk:
+                    lines[index] = self._samples(tx, schema, chunk, lines[index])
+            self._times += (first_us := min(times)), (last_us := max(times))
+            sent = self.archived.receipt_of
+            if first_us // DAY_US == last_us // DAY_US and all(lines) and sent.keys().isdisjoint(digests):
+                by_day[first_us // DAY_US].add(lines, digests)
+            else:
+                for line, digest, time_us in zip(lines, digests, times, strict=True):
+                    if line and digest not in sent:
+                        by_day[time_us // DAY_US].add([line], [digest])
+            self.rows += len(lines)
+            self.bytes += sum(map(len, lines))
+            if self.rows >= most_rows or self.bytes >= MOST_BYTES:
+                self.is_full = True
+                return
 
     def _samples(self, tx: Reading, schema: Schema, chunk: str, manifest_line: bytes) -> bytes:
         """Empty when the chunk has just been deleted."""
@@ -99,13 +94,14 @@ class Shipment:
         self._times.append(content.times_us[0])
         return files.sample_lines(schema, manifest_line, content)
 
-    def _store_receipts(self, named: dict[tuple[str, str], _File], due_us: int) -> None:
+    def _store_receipts(self, named: dict[tuple[str, str], File], due_us: int) -> None:
         """They are on disk before any file is sent, or a crash could leave a file that nothing knows of."""
-        address = self._destination.address
+        address, span = self._destination.address, (min(self._times, default=0), max(self._times, default=0))
         pieces = [(*place, piece) for place, file in named.items() for piece in receipts.pieces(file.digests)]
         for start in range(0, len(pieces), _RECEIPTS_A_COMMIT):
             with self._store.writing(durable=start + _RECEIPTS_A_COMMIT >= len(pieces)) as tx:
                 schema = tx.reload(self._schema)
-                tx.widen_archive(schema, address, min(self._times), max(self._times))
+                tx.widen_archive(schema, address, *span)
                 for folder, name, piece in pieces[start : start + _RECEIPTS_A_COMMIT]:
-                    self.archived.add_receipt(tx.add_receipt(schema, address, folder, name, due_us, piece), piece)
+                    id = tx.add_receipt(schema, address, folder, name, due_us, b"".join(piece))
+                    self.archived.add_receipt(id, piece)

@@ -3,13 +3,12 @@
 import threading
 
 from node.archive import shipping
-from node.archive.receipts import Archived
 from node.archive.shipping import Shipment
 from node.destinations import open_destination
 from node.errors import Unavailable, from_os_error
 from node.retention.clock_guard import ClockReading
 from node.retention.progress import Progress
-from node.store import Schema, Store, Writing
+from node.store import Due, Schema, Store, Writing
 from node.system import environment
 from node.system.home import Home
 from node.values.policy import Settings
@@ -27,12 +26,13 @@ class Archiving:
         self._failure: Exception | None = None
         self._due_us: int | None = None  # when the shipment's rows were due; None is the present
         self._days: int | None = 1  # how much of a backlog the next shipment takes; None is all
-        self._rows_sent, self._sent_any = 0, False
+        self._sent_any = False
 
-    @property
-    def archived(self) -> Archived:
+    def only_archived(self, tx: Writing, schema: Schema, due: Due | None) -> Due | None:
+        """Those of the due rows that are in the archive, which must now be erased. None when no more can be."""
         assert self._shipment
-        return self._shipment.archived
+        archived = self._shipment.archived
+        return archived.take(tx, schema, due) if due and archived.rows_taken < self._shipment.rows else None
 
     def has_shipped(self, schema: Schema, clock: ClockReading) -> bool:
         """If it has not, this starts a shipment. Ask again only when `idle` is set."""
@@ -55,7 +55,7 @@ class Archiving:
         shipment, self._shipment = self._shipment, None
         assert shipment
         shipment.archived.forget_missing(tx, schema, clock.now_us)
-        counters, erased_some = self._progress.counters, len(shipment.archived.rows) < self._rows_sent
+        counters, erased_some = self._progress.counters, shipment.archived.rows_taken > 0
         if shipment.rows:
             counters.archived_row_bytes, self._sent_any = shipment.bytes // shipment.rows, True
         if self._due_us is None:
@@ -92,7 +92,6 @@ class Archiving:
         due_us = shipment.check_receipts() or self._end_of_first_days(schema, clock.sweep_us)
         self._due_us = due_us if due_us < clock.sweep_us else None
         shipment.send(*self.scope(clock))
-        self._rows_sent = len(shipment.archived.rows)
         return shipment
 
     def _end_of_first_days(self, schema: Schema, now_us: int) -> int:

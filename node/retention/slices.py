@@ -28,6 +28,8 @@ from node.wire.retention import SweptSchema
 
 _STAND_BACK_SECS = 0.005
 _SHIPPING_WAIT_SECS = 0.05
+# Each of these is looked up in the receipts, so fewer fit in the time of a step.
+_MOST_ARCHIVED_ROWS_A_STEP = 512
 _MOST_SLICE_BYTES = 1024 * 1024
 
 
@@ -144,11 +146,12 @@ class Slicer:
         # Which rows a cap counts depends on the time, so neither time is safe for it while they disagree.
         due_us, caps = archiving.scope(clock) if archiving else (clock.sweep_us, not clock.step_us)
         while rows + keys <= most_rows and size < _MOST_SLICE_BYTES and not state.backup_running:
-            due = tx.next_due(schema, due_us, job.place, batch_keys=keys, most_rows=most_rows - rows, caps=caps)
-            if due is None or (archiving and not archiving.archived.rows):
-                return _Slice(rows, batches, finished=not archiving or archiving.end_shipment(tx, schema, clock))
+            step_rows = min(most_rows - rows, _MOST_ARCHIVED_ROWS_A_STEP if archiving else sys.maxsize)
+            due = tx.next_due(schema, due_us, job.place, batch_keys=keys, most_rows=step_rows, caps=caps)
             if archiving:
-                due = archiving.archived.take(tx, schema, due)
+                due = archiving.only_archived(tx, schema, due)
+            if due is None:
+                return _Slice(rows, batches, finished=not archiving or archiving.end_shipment(tx, schema, clock))
             folded = tx.groups_of(schema, due) if rollup else []
             rows += tx.erase(schema, due, SWEEP, clock.now_us)
             if rollup:
