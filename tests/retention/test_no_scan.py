@@ -1,5 +1,7 @@
 """Cost is counted in steps of SQLite's virtual machine, which no load on the machine can change."""
 
+from collections import Counter
+
 import pytest
 from harness import DAY, LocalNode
 
@@ -57,3 +59,87 @@ def test_a_pass_and_status_cost_the_same_beside_many_live_rows(
     small = cost(tmp_path / "small", clock, settings, 1, 1)
     large = cost(tmp_path / "large", clock, settings, live_rows, partitions)
     assert large == pytest.approx(small, rel=0.1)
+
+
+def beside_uncounted_rows(node, uncounted, cap, rows, partitions):
+    """Half of the rows are in their grace or in the future, and most of the others are over the cap."""
+    node.create_schema("Series", hash_field="host", time_field="time")
+    now, away = node.clock.now, {"grace": -2 * DAY, "future": DAY, "deadline": 0}[uncounted]
+    many = [
+        {"host": f"h{n % partitions}", "time": now - 2 * n - is_left_out + away * is_left_out}
+        | {"until": now - 1 if is_left_out else now + DAY}
+        for n in range(rows)
+        for is_left_out in (0, 1)
+    ]
+    node.import_rows("Series", many)
+    rule = {"expires_field": "until"} if uncounted == "deadline" else {"ttl_seconds": DAY}
+    node.set_retention("Series", confirm=True, grace_seconds=30 * DAY, **rule, **cap)
+
+
+@pytest.mark.parametrize("uncounted", ["grace", "deadline", "future"])
+@pytest.mark.parametrize("cap", [{"keep_last": 10}, {"max_bytes": 500}], ids=["row cap", "byte cap"])
+def test_a_cap_beside_rows_that_it_leaves_out_is_linear_and_then_idles_for_nothing(
+    node, spare_node, one_batch_a_turn, uncounted, cap
+):
+    def costs(node, rows):
+        beside_uncounted_rows(node, uncounted, cap, rows, partitions=1)
+        drain = steps(node.runtime.store._writer, node.sweep)
+        assert rows + 10 <= node.stored() < rows + 20
+        node.tick()
+
+        def idle():
+            node.clock.advance(61)
+            node.one_round()
+            node.status()
+
+        return drain, steps(node.runtime.store._writer, idle)
+
+    (small_drain, small_idle), (large_drain, large_idle) = costs(node, 1000), costs(spare_node, 4000)
+    assert large_drain < 5 * small_drain
+    assert large_idle < 1.2 * small_idle
+
+
+def test_a_byte_cap_is_linear_in_the_partitions_that_have_rows_in_their_grace(node, spare_node, monkeypatch):
+    # This stands for a schema with more partitions than one plan may look at.
+    monkeypatch.setattr("node.store.expiry.byte_cap._MOST_WORK", 512)
+
+    def cost(node, partitions):
+        beside_uncounted_rows(node, "grace", {"max_bytes": 500}, partitions, partitions)
+        drain = steps(node.runtime.store._writer, node.sweep)
+        assert node.stored() < partitions + 20
+        return drain
+
+    assert cost(spare_node, 200) < 6 * cost(node, 50)
+
+
+@pytest.mark.parametrize("form", ["packed", "plain"])
+def test_a_read_seeks_past_expired_rows(node, spare_node, form):
+    def cost(node, expired_rows):
+        node.series(ages=range(2 * DAY, 2 * DAY + expired_rows), text="x" * 5000 if form == "plain" else "")
+        node.series(ages=[3, 2, 1])
+        node.set_retention("Series", "1d", confirm=True, grace_seconds=30 * DAY)
+        node.tick()
+
+        def read():
+            assert node.ages(include_expired=False) == node.ages(hash="a", include_expired=False) == [3, 2, 1]
+            assert len(list(node.query("Series", "a", descending=True))) == 3
+
+        return steps(node.runtime.store._writer, read)
+
+    assert cost(spare_node, 64 * 32) < 1.2 * cost(node, 64 * 2)
+
+
+@pytest.mark.parametrize("layout", ["series", "keyed"])
+def test_no_slice_of_a_delete_grows_with_the_rows_that_it_passes_over(node, spare_node, monkeypatch, layout):
+    monkeypatch.setattr("node.retention.throttle.Throttle.should_stop", lambda self: True)
+
+    def longest_slice(node, rows):
+        node.create_schema("S", hash_field="id", time_field="time" if layout == "series" else None)
+        node.import_rows("S", [{"id": n, "time": node.clock.now} for n in range(rows)])
+        transactions = Counter()
+        with node.runtime.store._writer.transaction() as writer:
+            writer.db.set_progress_handler(lambda: bool(transactions.update([writer.begun])), 1)
+        assert node.delete_rows("S", until="1h", confirm=True).rows_erased == 0
+        return max(transactions.values())
+
+    assert longest_slice(spare_node, 10_000) < 1.5 * longest_slice(node, 2500)

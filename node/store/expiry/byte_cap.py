@@ -32,6 +32,7 @@ class ByteCap:
         # Set when a chosen row cannot be erased. It would be chosen again and again, so the cap waits for a new pass.
         self.is_stuck = False
         self._counted_us = 0
+        self._took_rows = False
 
     def excess(self) -> int:
         """True only once the counters are up to date. Before that it is too high, unless some edge is too narrow."""
@@ -46,7 +47,7 @@ class ByteCap:
             yield from self._recount()
             if self.is_stuck or (excess := self.excess()) <= 0:
                 return
-            self.watch.lost_rows = False
+            self.watch.lost_rows = self._took_rows = False
             last, hashes = yield from self._plan(excess, most_work, by_block=by_block)
             if self._plan_holds():
                 if last is None:
@@ -54,6 +55,8 @@ class ByteCap:
                 fill = partial(self._fill_through, last)
                 yield from (Claim(REASON, hashes[id], fill) for id in sorted(hashes) if self._plan_holds())
                 yield None
+                if self._plan_holds() and not (by_block or self._took_rows):  # the rest lies in a damaged block
+                    return
             # A plan by block opens nothing, and stops short by part of a block in each partition. One by row follows.
             by_block = not by_block
             most_work = min(2 * most_work, _MOST_WORK) if self._plan_holds() else max(most_work // 16, _LEAST_WORK)
@@ -107,16 +110,19 @@ class ByteCap:
             for piece in self._view.counted(partition, self._view.age, page_rows=4):
                 yield from in_order.sized(self._session, partition, piece, by_block=by_block)
 
-        last, hashes, work, pause_at = None, {}, 0, _LEAST_WORK
+        last, hashes, work, pause_at, may_pause = None, {}, 0, _LEAST_WORK, most_work > _LEAST_WORK
         with suppress(DamagedBlock):
             for entry in in_order.across_partitions(self._session, self._schema, rows_of):
                 work += 1 if entry else PARTITION_WORK
                 if entry:
+                    # Each partition that has rows in their grace is opened before the first row comes. A plan that
+                    # then ended at once would pay for them all to erase one row.
+                    most_work += 2 * work if last is None else 0
                     last, size, hashes[last[1]] = entry
                     excess -= size
                     if excess <= 0 or work >= most_work:
                         break
-                if most_work > work >= pause_at:
+                if may_pause and work >= pause_at:
                     pause_at += _LEAST_WORK
                     yield None
                     if not self._plan_holds():
@@ -131,4 +137,9 @@ class ByteCap:
             return False
         stamp, part, at, rest = last
         end = in_order.after((stamp, at, rest)) if partition.id == part else (stamp + (partition.id < part), 0, b"")
-        return all(due.take(partition, piece) for piece in self._view.counted(partition, self._view.age, end=end))
+        with suppress(DamagedBlock):  # it goes whole once the plan reaches its last row
+            for piece in self._view.counted(partition, self._view.age, end=end):
+                self._took_rows = True
+                if not self._view.take(due, partition, piece):
+                    return False
+        return True

@@ -7,6 +7,7 @@ anything, `recount` moves the edges to the present, which touches only the rows 
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 from node.store.catalog.schemas import Schema
@@ -102,6 +103,11 @@ def _move(session: Session, partition: Partition, edge: _Edge, old: int, new: in
         (*edges(partition), partition.id, *sorted((old, new))),
     )
     new = new if far is None else far + rising
+    if ordering is BY_KEY and partition.packed > _ROWS_A_STEP:
+        low, high = sorted((old, new))
+        between = blocks.overlapping(session, partition.id, (low, b""), (high, b""), descending=not rising)
+        if block := next(islice(between, _ROWS_A_STEP // 4, None), None):
+            new = min(new, block.last_at + 1) if rising else max(new, block.first_at)
     low, high = sorted((old, new))
     passed = list(blocks.overlapping(session, partition.id, (low, b""), (high, b""))) if ordering is BY_KEY else []
 
@@ -118,7 +124,7 @@ def _move(session: Session, partition: Partition, edge: _Edge, old: int, new: in
     partition.oversize |= largest > (partition.schema.spec.max_bytes or NEVER)
     if not (rising or edge.is_upper):
         partition.first_live = None
-    return (1 if far is None else _ROWS_A_STEP) + len(passed)
+    return (1 if far is None else _ROWS_A_STEP) + 4 * len(passed)
 
 
 def counted(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry import caps
+from node.store.rows.blocks import DamagedBlock, Packed
 from node.store.rows.erase import Due, Piece
 from node.store.rows.orderings import Ordering
 from node.store.rows.partitions import Partition, Point
@@ -42,6 +43,17 @@ class View:
 
     def counted(self, partition: Partition, ordering: Ordering, **options: Any) -> Iterable[Piece]:
         return caps.counted(self.session, partition, ordering, **options)
+
+    def take(self, due: Due, partition: Partition, piece: Piece) -> bool:
+        """As `Due.take`. A damaged block cannot be cut, so this raises until all of it is due."""
+        if isinstance(piece, Packed) and due.would_cut(piece):
+            try:
+                piece.block.open(self.session)
+            except DamagedBlock:
+                if len(piece) < piece.block.rows:
+                    raise
+                return due.take(partition, piece, at_any_pace=True)
+        return due.take(partition, piece)
 
     def recounted(self, partition: Partition, due: Due, now_us: int) -> bool:
         """Brings the counters of a cap up to that time. False when the Due ran out of time first."""

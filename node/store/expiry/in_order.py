@@ -2,13 +2,14 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.rows import blocks, partitions
-from node.store.rows.blocks import Packed
+from node.store.rows.blocks import DamagedBlock, Packed
 from node.store.rows.erase import Piece
 from node.store.rows.orderings import BY_KEY, NEVER, Ordering
 from node.store.rows.partitions import Entry, Partition, Point, entry_columns
@@ -60,13 +61,15 @@ def pieces(
         return pages
     packed = blocks.within(session, partition.id, (start[0], start[2]), (end[0], end[2]))
     if larger_than:
-        packed = (
-            piece.where(size > larger_than for _, size in sized(session, partition, piece, by_block=False))
-            for piece in packed
-            if piece.block.size > larger_than
-        )
-        packed = filter(None, packed)
+        packed = _larger(session, partition, packed, larger_than)
     return _merged(session, pages, packed) if partition.rows > partition.packed else packed
+
+
+def _larger(session: Session, partition: Partition, packed: Iterable[Packed], size: int) -> Iterator[Packed]:
+    for piece in (piece for piece in packed if piece.block.size > size):
+        with suppress(DamagedBlock):
+            if large := piece.where(row[2] > size for row in piece.plain_rows(session, partition.hash)):
+                yield large
 
 
 def _merged(session: Session, pages: Iterator[list[Entry]], packed: Iterable[Packed]) -> Iterator[Piece]:
@@ -96,13 +99,18 @@ def after(point: Point) -> Point:
 
 
 def sized(session: Session, partition: Partition, piece: Piece, *, by_block: bool) -> list[Any]:
-    """The rank and size of each row. By block, packed rows have one entry, which is quick since it opens nothing."""
+    """The rank and size of each row.
+
+    By block, packed rows have one entry, which is quick since it opens nothing. So do those of a damaged block.
+    """
     if not isinstance(piece, Packed):
         return [((row.stamp, partition.id, row.at, row.rest), row.size) for row in piece]
-    if by_block:
-        at, rest = piece.position(session, 0)
-        return [((at, partition.id, at, rest), piece.size(session, partition.hash))]
-    return [((at, partition.id, at, rest), size) for at, rest, size, *_ in piece.plain_rows(session, partition.hash)]
+    if not by_block:
+        with suppress(DamagedBlock):
+            rows = piece.plain_rows(session, partition.hash)
+            return [((at, partition.id, at, rest), size) for at, rest, size, *_ in rows]
+    at, rest = piece.position(session, 0)
+    return [((at, partition.id, at, rest), piece.size(session, partition.hash))]
 
 
 def by_oldest(session: Session, schema: Schema, ordering: Ordering, cls: int, below: int, most: int) -> Iterator[Any]:

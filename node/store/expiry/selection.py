@@ -117,7 +117,7 @@ class Walk:
         start, end = view.start(partition, ordering), (rules.cutoff_us(ordering, partition.cls, erasable_us), 0, b"")
         by_age = rules.cutoff_us(view.age, partition.cls, erasable_us) if ordering is BY_DEADLINE else 0
         for piece in in_order.pieces(self._session, partition, ordering, start, end, stamp_from=by_age):
-            if not due.take(partition, piece):
+            if not view.take(due, partition, piece):
                 return False
         return True
 
@@ -140,7 +140,7 @@ class Walk:
             return False
         if (excess := getattr(partition, ordering.counter) - cap) > 0:
             for piece in self.view.counted(partition, ordering, page_rows=min(excess, 64)):
-                if not due.take(partition, piece[:excess]):
+                if not self.view.take(due, partition, piece[:excess]):
                     return False
                 if (excess := excess - len(piece)) <= 0:
                     break

@@ -44,16 +44,22 @@ class Due:
         self._work += work
         return self._work < _MOST_WORK
 
-    def take(self, partition: Partition, piece: Piece) -> bool:
+    def would_cut(self, piece: Packed) -> bool:
+        """Whether `take` might take only part of the block."""
+        return min(len(piece.indexes), self._batch_keys, self._most_rows - self.rows) < piece.block.rows
+
+    def take(self, partition: Partition, piece: Piece, *, at_any_pace: bool = False) -> bool:
         """Takes the piece's rows from its first. False when there was no room for them all."""
-        batches, keys = self.batches, self._batch_keys
+        batches, keys, most_rows = self.batches, self._batch_keys, self._most_rows
+        if at_any_pace and self.rows < most_rows:
+            keys, most_rows = limits.ERASE_BATCH_KEYS, NEVER
         while count := len(piece):
-            room = keys - batches[-1] if batches else 0
+            room = max(keys - batches[-1], 0) if batches else 0
             # Cutting a block costs more than a short batch does.
             if starts := not room or (type(piece) is Packed and room < count <= keys):
                 room = keys
-            room = min(room, self._most_rows - self.rows)
-            if not room or self.bytes >= _ENOUGH_BYTES or (starts and batches and self._work >= _ENOUGH_WORK):
+            room = min(room, most_rows - self.rows)
+            if room <= 0 or self.bytes >= _ENOUGH_BYTES or (starts and batches and self._work >= _ENOUGH_WORK):
                 return False
             head = piece if count <= room else piece[:room]
             if isinstance(head, Packed):
