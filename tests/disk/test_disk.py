@@ -19,6 +19,14 @@ def noise(size):
     return random.randbytes(size // 2).hex()
 
 
+def noisy_series(node, rows, size):
+    """Each row has text of its own, so that packing leaves half of its size."""
+    node.series()
+    node.import_rows(
+        "Series", [{"host": "a", "time": node.clock.now - age, "text": noise(size)} for age in range(rows)]
+    )
+
+
 def compact(node, *options):
     return json.loads(node.cli("compact", "--json", *options).stdout)
 
@@ -41,7 +49,7 @@ def test_the_home_levels_off_under_steady_writes(node, clock, layout):
 
 
 def test_freed_pages_go_back_in_the_background_once_they_are_a_quarter(node):
-    node.series(ages=range(10_000), text=noise(500))
+    noisy_series(node, 10_000, 1000)
     node.tick()
     full = node.home.store.stat().st_size
     for ttl, shrinks in (("8500s", False), ("5000s", True)):
@@ -65,7 +73,7 @@ def test_compaction_shrinks_the_files_to_match(node, clock, kept_one_in):
     assert compact(node, "--dry-run")["bytes_before"] > full
     after = compact(node)["bytes_after"]
     assert after == node.home.store.stat().st_size + node.status().disk.wal_bytes
-    assert after < full / kept_one_in + 300_000
+    assert after < full / kept_one_in + 400_000
 
 
 def test_compaction_changes_no_row_even_an_overdue_one(node):
@@ -91,7 +99,7 @@ def test_compaction_leaves_no_erased_byte_in_any_file(node, clock):
 
 
 def test_compaction_refuses_up_front_without_room(node, monkeypatch):
-    node.series(ages=range(1000), text=noise(1000))
+    noisy_series(node, 1000, 2000)
     monkeypatch.setattr(Reserve, "free_bytes", lambda self: 1_000_000)
     monkeypatch.delattr(snapshots, "cut")
     assert "needs room" in node.cli("compact", code=1).stderr

@@ -101,7 +101,7 @@ def node(disk, node):
     node.set_retention("Series", "1d")
     # From a new WAL, so that no checkpoint in the background adds syncs of its own.
     node.runtime.store.checkpoint()
-    node.put("Series", {"host": "a", "time": node.clock.now})
+    node.put("Series", {"host": "a", "time": node.clock.now, "first": True}, replace=True)
     return node
 
 
