@@ -159,6 +159,9 @@ def cut_up(indexes: range, most: int) -> list[range]:
 
 def replace(session: Session, old: list[Block], new: list[Block]) -> None:
     db = session.db
+    # Bodies go at the end of their table, so that a commit fills whole pages and dirties few. None gets the id of one
+    # that it replaces, since a byte cap's plan may still have that block's entry, and would then read the wrong rows.
+    first_id = session.one("SELECT coalesce(max(id), 0) + 1 FROM block_bodies") if new else 0
     if old:
         before = db.total_changes()
         db.executemany(
@@ -170,8 +173,7 @@ def replace(session: Session, old: list[Block], new: list[Block]) -> None:
         ids = _encode([block.id for block in old])
         db.execute("DELETE FROM block_bodies WHERE id IN (SELECT value FROM json_each(CAST(? AS TEXT)))", (ids,))
     if new:
-        # Bodies go at the end of their table, so that a commit fills whole pages and dirties few.
-        for id, block in enumerate(new, session.one("SELECT coalesce(max(id), 0) + 1 FROM block_bodies")):
+        for id, block in enumerate(new, first_id):
             block.id = id
         db.executemany("INSERT INTO block_bodies VALUES (?, ?)", [(block.id, block.body) for block in new])
         db.executemany(
