@@ -1,6 +1,6 @@
 """Adding the rows of an input to a schema, so that repeating the input changes nothing."""
 
-from contextlib import closing
+from contextlib import suppress
 from itertools import chain, repeat
 
 from msgspec import Struct, json
@@ -43,7 +43,9 @@ class Loader(Target):
             return self.keep(address, fields, written_us, own, self.rows.find(address))
         place, old = self._same_time.place_over(address) if replace else self._same_time.place(address, fields)
         # A later part would replace this row if the input forgot that it has it, so then it is written afresh.
-        added = self.keep(place, fields, written_us, own, old, rewrite=replace and self._part.is_full)
+        added = self.keep(
+            place, fields, written_us, own, old, rewrite=replace and self._part.is_full, is_equal=not replace
+        )
         if replace:
             self._same_time.replaced(address)
         return added
@@ -104,28 +106,22 @@ class Loader(Target):
         # only `find` can tell which rows a delete has yet to reach.
         if self._same_time is None or times[0] == times[-1] or self.schema.erasing:
             return False
-        span, damaged = Span(hash, (times[0], b""), (times[-1] + 1, b"")), list[str]()
-        stored, room = [], len(times) * _SCANNED_FOR_EACH_ROW
-        with closing(
-            self._tx.groups(self.schema, span, self._clock.now_us, include_expired=True, damaged=damaged)
-        ) as groups:
-            for group in groups:
-                stored.append(group)
-                if (room := room - len(group)) < 0:
-                    return False
-        if damaged:
-            return False
-        if matches and self._has_same_rows(new, stored):
-            written = [us for group in stored for us in group.written]
-            if self._same_time.take_all(list(new.addresses()), written):
-                return True
-        self._same_time.read_ahead(hash, times, self.rows.rows_in(span))
+        span, now_us = Span(hash, (times[0], b""), (times[-1] + 1, b"")), self._clock.now_us
+        stored, expired = self._tx.count(self.schema, span, now_us)
+        with suppress(Conflict):  # a damaged block; one by one, only the rows that fall in it are refused
+            if matches and new.columns and (stored, expired) == (len(times), 0):
+                groups = list(self._tx.groups(self.schema, span, now_us))
+                written = [us for group in groups for us in group.written]
+                if self._has_same_rows(new, groups) and self._same_time.take_all(list(new.addresses()), written):
+                    return True
+            if stored <= len(times) * _SCANNED_FOR_EACH_ROW:
+                self._same_time.read_ahead(hash, times, self.rows.rows_in(span))
         return False
 
     def _has_same_rows(self, new: NewRows, stored: list[RowGroup]) -> bool:
-        if self.schema.rules.policy.age_from == "written" or not new.columns:
+        if self.schema.rules.policy.age_from == "written":
             return False
-        if any(g.expired or g.expires or g.last_n or g.chunks or g.names != new.names for g in stored):
+        if any(g.expires or g.last_n or g.chunks or g.names != new.names for g in stored):
             return False
         positions = chain.from_iterable(zip(g.times, g.rests or repeat(b""), strict=False) for g in stored)
         return list(positions) == list(zip(new.times, new.rests or repeat(b""), strict=False)) and all(
@@ -154,11 +150,15 @@ class Loader(Target):
         *,
         aged: bool = False,
         rewrite: bool = False,
+        is_equal: bool = False,
     ) -> Added:
-        """Writes the row, unless `old` is that row already and writing would not lengthen its life."""
+        """Writes the row, unless `old` is that row already and writing would not lengthen its life.
+
+        `is_equal` says that their fields have been compared already.
+        """
         if old is None:
             return Added(address, False, False, self.write(address, fields, written_us, None, own))
-        same = self._is_same(old, fields, own) and not (aged and written_us > old.written)
+        same = self._is_same(old, fields, own, is_equal) and not (aged and written_us > old.written)
         if old.expired:
             rewrite = rewrite or not self.rows.would_expire(address, fields, written_us, own)
         elif not aged and self.schema.rules.policy.age_from == "written":  # a row that is sent again is still wanted
@@ -170,7 +170,7 @@ class Loader(Target):
         expired = self.write(address, fields, written_us, old, own)
         return Added(address, not old.expired, same and (expired or not old.expired), expired)
 
-    def _is_same(self, old: Row, fields: Fields, own: RowOptions) -> bool:
+    def _is_same(self, old: Row, fields: Fields, own: RowOptions, is_equal: bool = False) -> bool:
         if (old.expires, old.last_n) != (own.expires_us, own.last_n):
             return False
-        return content(self.rows.fields(old), self._time_field) == content(fields, self._time_field)
+        return is_equal or content(self.rows.fields(old), self._time_field) == content(fields, self._time_field)

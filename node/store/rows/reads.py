@@ -161,6 +161,14 @@ def _has_expired(session: Session, schema: Schema, packed: Row, now_us: int) -> 
     return rules.is_expired(spec.class_and_cap(packed.hash)[0], stamp, deadline, now_us)
 
 
+def plain_rows(session: Session, schema: Schema, part: int, span: Span, now_us: int) -> list[Row]:
+    """Those between the span's two keys, expired or not. For a few rows it is much quicker than `scan`."""
+    rows = "r.part = p.id AND (r.at, r.rest) >= (:low_at, :low_rest) AND (r.at, r.rest) < (:high_at, :high_rest)"
+    sql = _select(schema, rows, "p.id = :part ORDER BY r.at, r.rest")
+    found = session.all(sql, span.params(schema, now_us) | {"part": part})
+    return [Row(*each[2:]) for each in found if each[2] is not None]
+
+
 def unpacked(session: Session, schema: Schema, hash: str, piece: Packed, now_us: int) -> list[Row]:
     return as_rows(session, hash, piece, expired_marks(session, schema, hash, piece, now_us) or [False] * len(piece))
 

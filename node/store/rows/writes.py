@@ -28,6 +28,7 @@ from node.wire.base import Fields
 _encode = msgspec.json.Encoder().encode
 
 _SURELY_FITS_BYTES = 2 * limits.JSON_DEPTH
+_EXISTS = "SELECT 1 FROM rows WHERE part = ? AND at = ? AND rest = ?"
 _KEY_COLUMNS = ("part", "at", "rest", "exempt", "undated", "size", "written", "shape", "body")
 _ALL_COLUMNS = (*_KEY_COLUMNS, "stamp", "deadline", "recency", "chunk", "expires")
 
@@ -55,7 +56,7 @@ class RowWriter:
         self.schema = schema
         self._now_us = now_us
         self._pending: dict[tuple[int, int, bytes], tuple[Any, ...]] = {}
-        self._has_cut_blocks = self._has_unflushed_blocks = False
+        self._has_cut_blocks = self._has_unflushed_blocks = self._missed = False
         self._announced: list[tuple[Address, Fields, bool]] = []
         self._layouts: dict[tuple[Any, ...], Layout] = session.cache.setdefault(("layouts", schema.id), {})
         self._event: Event | None = None
@@ -86,7 +87,11 @@ class RowWriter:
             if self._has_cut_blocks:  # or a row that was overwritten would be both plain and packed
                 self._has_cut_blocks = False
                 self._session.flush()
+        # Where keys tend to be new, asking only whether one is there saves most of the work.
+        if self._missed and not partition.packed and not self._session.one(_EXISTS, (partition.id, at, rest)):
+            return None
         row = reads.find(self._session, self.schema, address, self._now_us)
+        self._missed = row is None
         if row and row.recency is not None:  # an earlier write of this batch may have changed N
             row.last_n = partition.last_n or row.last_n
         return None if row and self._erasings and self._erase_if_doomed(row) else row
@@ -95,11 +100,14 @@ class RowWriter:
         return reads.fields(self._session, row)
 
     def rows_in(self, span: reads.Span) -> list[Row]:
-        """Expired or not. It may miss what `put` has written since the last flush."""
+        """Between two keys of one partition, expired or not. It may miss what `put` wrote since the last flush."""
         self._show_blocks()
         if self._erasings:
             self._session.flush()
-        rows = list(reads.scan(self._session, self.schema, span, self._now_us, include_expired=True))
+        if (partition := partitions.get(self._session, self.schema, span.hash or "")) and not partition.packed:
+            rows = reads.plain_rows(self._session, self.schema, partition.id, span, self._now_us)
+        else:
+            rows = list(reads.scan(self._session, self.schema, span, self._now_us, include_expired=True))
         return [row for row in rows if not self._erase_if_doomed(row)] if self._erasings else rows
 
     def _show_blocks(self) -> None:
