@@ -94,7 +94,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
         layouts=draw.layouts,
         change=draw.first_policies,
         first=st.lists(st.tuples(draw.drafts, draw.own_lifetimes), min_size=6, max_size=10),
-        run=draw.one_of(12, 0, 12, 20, 130),
+        run=draw.one_of(12, 0, 12, 20, 100),
         block_rows=draw.one_of(3, 64, 2, 5),
         packs_at_once=draw.one_of(True, True, False),
     )
@@ -116,7 +116,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
             self.set_policy(number, change, confirm=True)
             self.write_batch([(number, draw.Write("put", draft, ttl, None)) for draft, ttl in first])
         if run:
-            self.import_a_run(0, first[0][0], run, spread=2 if run > 64 else 3)
+            self.import_a_run(0, first[0][0], run, spread=3)
 
     # Comparing
 
@@ -294,6 +294,19 @@ class NodeAgainstModel(RuleBasedStateMachine):
             for n in range(count)
         ]
         self.load(table, many, overwrite=False)
+
+    @precondition(lambda self: sum(len(table.rows) for table in self.tables.values()) < 20)
+    @rule(table=draw.picks, draft=draw.drafts, period=draw.one_of(7, 60), scope=draw.one_of("row", None, "partition"))
+    def drain_a_backlog(self, table, draft, period, scope):
+        """A whole block of one partition, to fill a batch, to pin in, and to span several periods of a rollup."""
+        self.import_a_run(table, draft, 70, spread=1)
+        self.pack()
+        if scope:
+            self.pin(table, draft, 40, scope, pinned=True)
+        self.the_node_matches_the_model()
+        change = {"keep_last": 1, "ttl_seconds": 60, "batch_size": 64, "roll_up_seconds": period}
+        self.set_policy(table, change, confirm=True)
+        self.sweep(short_slices=False)
 
     @precondition(lambda self: any(len(table.rows) > 60 for table in self.tables.values()))
     @rule(table=draw.picks)

@@ -2,6 +2,7 @@
 
 import pytest
 from hypothesis import Phase
+from model_clocks import Clocks
 from model_machine import explore
 
 from node.retention import cadence, clock_guard
@@ -125,6 +126,8 @@ def sweep_by(monkeypatch, faulty):
 
 def test_sweeping_by_a_clock_that_jumped_is_caught(monkeypatch, tmp_path):
     sweep_by(monkeypatch, lambda clock: clock.now_us)
+    # With the same mistake in the model, only the true time can show it.
+    monkeypatch.setattr(Clocks, "for_sweep", Clocks.now)
     assert_caught(tmp_path, "erased too soon by the true time")
 
 
