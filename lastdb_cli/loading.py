@@ -120,7 +120,7 @@ class Loader:
         self._resume = None
         sending: Future[None] | None = None
         with ThreadPoolExecutor(1) as sender:
-            for batch in packing.requests(batches, self._most_rows):
+            for batch in packing.requests(batches, self._most_rows, self._schema.key.hash_field):
                 if sending:
                     sending.result()
                 sending = sender.submit(self._deliver, name, batch, remarks)

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from lastdb_cli.files.batches import Batch
+from node.values import limits
 
 # The node packs a series best when each request brings many rows of each partition. Memory sets the bound.
 _REQUEST_WEIGHT = 12 * 1024 * 1024
@@ -18,16 +19,22 @@ _LONG_ROW_BYTES = 1000
 _encode = msgspec.json.Encoder().encode
 
 
-def requests(batches: Iterable[Batch], most_rows: int) -> Iterator[Batch]:
+def requests(batches: Iterable[Batch], most_rows: int, hash_field: str | None = None) -> Iterator[Batch]:
     """The same rows, faults and remarks, in the same order."""
     gathered, names, weight, count = list[Batch](), list[str](), 0, 0
     for batch, more in (part for whole in batches for part in _weighed(_as_columns(whole), most_rows)):
         differs = batch.lines and list(batch.columns) != names
-        if differs or weight + more > _REQUEST_WEIGHT or count + len(batch.lines) > most_rows:
+        if differs or weight + more > _REQUEST_WEIGHT:
             yield _joined(gathered)
             gathered, names, weight, count = [], list(batch.columns), 0, 0
         gathered.append(batch)
         weight, count = weight + more, count + len(batch.lines) + len(batch.bad)
+        while count > most_rows:
+            whole = _joined(gathered)
+            full, rest = _split(whole, _whole_blocks(whole, hash_field, most_rows))
+            yield full
+            gathered, count = [rest], len(rest.lines)
+            weight = weight * count // max(len(whole.lines), 1)
     yield _joined(gathered)
 
 
@@ -37,8 +44,21 @@ def encoded(batch: Batch) -> tuple[Any, Any]:
 
 
 def halves(batch: Batch) -> list[Batch]:
-    """The first half takes the faults and remarks."""
-    middle = len(batch.lines) // 2
+    return _split(batch, len(batch.lines) // 2)
+
+
+def _whole_blocks(batch: Batch, hash_field: str | None, most_rows: int) -> int:
+    """The most rows that would fill whole blocks if the partitions take turns, as they do in a file in time order.
+
+    The node must write a block again for each partition whose last block an earlier request left unfilled.
+    """
+    hashes = batch.columns.get(hash_field or "", [None])
+    turn = limits.ERASE_BATCH_KEYS * len(set(map(str, hashes)) or [None])
+    return most_rows // turn * turn or most_rows
+
+
+def _split(batch: Batch, middle: int) -> list[Batch]:
+    """The first part takes the faults and remarks."""
     first, second = (
         Batch(batch.lines[cut], {name: values[cut] for name, values in batch.columns.items()}, batch.mixed[cut])
         for cut in (slice(middle), slice(middle, None))

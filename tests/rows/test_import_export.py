@@ -5,6 +5,8 @@ import re
 import pytest
 from harness import DAY, START_SECS, json_lines, problems
 
+from lastdb_cli import packing
+from lastdb_cli.files.batches import Batch
 from node.errors import Invalid
 from node.values.times import parse_time_ns, parse_times_ns
 from node.wire import routes, rows
@@ -200,3 +202,11 @@ def test_a_cap_by_write_time_keeps_the_rows_that_came_last_in_the_file(node):
     node.import_rows("Series", [{"host": "a", "time": START_SECS - age} for age in range(10)])
     node.sweep()
     assert node.ages() == [9, 8]
+
+
+def test_requests_bring_whole_blocks_of_partitions_that_take_turns():
+    lines = [range(start, start + 100) for start in range(0, 2000, 100)]
+    read = [Batch(some, {"host": [n % 3 for n in some], "n": list(some)}) for some in lines]
+    sent = list(packing.requests(read, 500, "host"))
+    assert [len(request.lines) for request in sent] == [384, 384, 384, 384, 464]
+    assert [n for request in sent for n in request.columns["n"]] == list(range(2000))
