@@ -4,11 +4,10 @@ The store keeps a digest of each such row's line, from before its file is sent u
 row. So a row that was sent and then outlived a crash, a pin or a longer lifetime is known when it next falls due.
 """
 
-from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, islice, repeat
-from typing import NamedTuple
 
+from msgspec import msgpack
 from xxhash import xxh3_128_digest
 
 from node.archive import files
@@ -20,21 +19,14 @@ _DIGESTS_A_RECEIPT = 64
 _MOST_LOOKED_UP = 200
 
 
-class _Versions(NamedTuple):
-    """The keys of a group's rows, and their write times, which change when a row is rewritten."""
+def _versions(group: RowGroup) -> bytes:
+    """The keys of a group's rows and their write times, which change when a row is rewritten, in little memory."""
+    return msgpack.encode((group.hash, list(group.times), list(group.rests), list(group.written)))
 
-    hash: str
-    times: bytes
-    rests: tuple[bytes, ...]
-    written: bytes
 
-    @classmethod
-    def of(cls, group: RowGroup) -> "_Versions":
-        return cls(group.hash, bytes(array("q", group.times)), tuple(group.rests), bytes(array("q", group.written)))
-
-    def each(self) -> Iterator[tuple[Address, int]]:
-        positions = zip(array("q", self.times), self.rests or repeat(b""), strict=False)
-        return zip(zip(repeat(self.hash), positions), array("q", self.written), strict=True)
+def _each_version(versions: bytes) -> Iterator[tuple[Address, int]]:
+    hash, times, rests, written = msgpack.decode(versions)
+    return zip(zip(repeat(hash), zip(times, rests or repeat(b""), strict=False)), written, strict=True)
 
 
 def digests(lines: Iterable[bytes]) -> list[bytes]:
@@ -57,7 +49,7 @@ class Archived:
         self.receipt_of: dict[bytes, int] = {}
         self.rows_taken = 0
         self._receipts: dict[int, Sequence[bytes]] = {}
-        self._groups: dict[_Versions, list[bytes]] = {}
+        self._groups: dict[bytes, list[bytes]] = {}
 
     def add_receipt(self, id: int, digests: Sequence[bytes]) -> None:
         self._receipts[id] = digests
@@ -65,13 +57,13 @@ class Archived:
 
     def remember(self, group: RowGroup, digests: list[bytes]) -> None:
         """Most groups come up for erasure just as they were sent, and their lines then need not be made again."""
-        self._groups[_Versions.of(group)] = digests
+        self._groups[_versions(group)] = digests
 
     def take(self, tx: Writing, schema: Schema, due: Due) -> Due:
         """Those of the due rows that are in the archive. The caller must erase them in the same transaction."""
         met: list[bytes] = []
         for group in tx.groups_of(schema, due):
-            met += self._groups.pop(_Versions.of(group), []) or digests(files.lines(schema, group))
+            met += self._groups.pop(_versions(group), []) or digests(files.lines(schema, group))
         marks = list(map(self.receipt_of.__contains__, met))
         self._drop(tx, compress(met, marks))
         self.rows_taken += sum(marks)
@@ -83,7 +75,7 @@ class Archived:
             (digest, *version)
             for versions, digests in self._groups.items()
             if not self.receipt_of.keys().isdisjoint(digests)
-            for digest, version in zip(digests, versions.each(), strict=True)
+            for digest, version in zip(digests, _each_version(versions), strict=True)
             if digest in self.receipt_of
         )
         gone = [
