@@ -91,9 +91,9 @@ def test_unpacking_that_leaves_the_row_in_its_block_is_caught(monkeypatch, tmp_p
 
 
 def test_a_missing_audit_row_is_caught(monkeypatch, tmp_path):
-    def faulty(real, session, schema_id, batches):
-        if batches[0].keys != 2:
-            real(session, schema_id, batches)
+    def faulty(real, session, schema_id, whole, batches):
+        if batches[0] != 2:
+            real(session, schema_id, whole, batches)
 
     plant(monkeypatch, audit, "record_erasures", faulty)
     assert_caught(tmp_path, "the audit")

@@ -6,6 +6,7 @@ from harness import DAY, HOUR, START_SECS, changes, json_lines, ledger, problems
 
 from node.store.expiry import preview
 from node.store.rows import erase as erasing
+from node.store.rows import key_ranges
 from node.values import limits
 from node.values.times import format_time
 
@@ -38,7 +39,8 @@ def test_batches_fill_up_across_partitions_and_each_is_audited(node):
     node.set_retention("Series", "1m", confirm=True)
     node.tick()
     entries = json_lines(node.cli("audit", "--schema", "Series").stdout)
-    assert [entry["keys"] for entry in entries] == [44, 64, 64, 64, 64]
+    # A batch ends with a whole partition where those are short.
+    assert [entry["keys"] for entry in entries] == [48, 63, 63, 63, 63]
     assert {(entry["caller"], entry["reason"]) for entry in entries} == {("ttl-sweep", "ttl")}
     assert json.loads(node.cli("audit", "--limit", 2, "--json").stdout)["delete_ledger"]["entries"] == entries[:2]
     assert (node.ages(), problems(node)) == ([1] * 100, [])
@@ -184,10 +186,12 @@ def test_a_damaged_policy_keeps_its_rows_and_fails_alone(node, clock, damage):
     assert node.policy_status("A").state == "idle"
 
 
-def test_a_batch_that_matches_other_rows_than_it_chose_is_rolled_back(node, monkeypatch):
+@pytest.mark.parametrize("age_from", ["key", "field:time"])
+def test_a_batch_that_matches_other_rows_than_it_chose_is_rolled_back(node, monkeypatch, age_from):
     node.series(ages=[1, 2, 100])
-    node.set_retention("Series", "1m")
+    node.set_retention("Series", "1m", age_from=age_from)
     monkeypatch.setattr(erasing, "ERASE_KEY", "DELETE FROM rows WHERE part = ?1 AND ?2 AND ?3 IS NOT NULL")
+    monkeypatch.setattr(key_ranges, "ERASE", "DELETE FROM rows WHERE part = ?1 AND ?2")
     assert "chose 1 rows but matched 3" in node.sweep().schemas["Series"].error
     assert (node.stored(), ledger(node)) == (3, [])
 

@@ -45,10 +45,14 @@ class AuditPage(NamedTuple):
     until_us: int = NEVER
 
 
-def record_erasures(session: Session, schema_id: int, batches: list[Erasure]) -> None:
-    session.run_many("INSERT INTO erasures VALUES (NULL, ?, ?, ?, ?, ?)", batches)
-    if batches[0].caller == SWEEP:
-        session.run(_ADD_TOTALS, (schema_id, sum(batch.keys for batch in batches), len(batches)))
+def record_erasures(session: Session, schema_id: int, whole: Erasure, batches: list[int]) -> None:
+    """One entry for each batch of the whole."""
+    session.run(
+        "INSERT INTO erasures SELECT NULL, ?, ?, ?, value, ? FROM json_each(?)",
+        (whole.at_us, whole.schema, whole.caller, whole.reason, str(batches)),
+    )
+    if whole.caller == SWEEP:
+        session.run(_ADD_TOTALS, (schema_id, whole.keys, len(batches)))
 
 
 def record_change(session: Session, at_us: int, label: str | None, action: str, before: object, after: object) -> None:

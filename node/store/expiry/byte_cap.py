@@ -82,7 +82,7 @@ class ByteCap:
         yield from caps.too_narrow(session, schema, now_us)
         for bound in schema.rules.bounds(now_us):
             for page in in_order.by_oldest(session, schema, *bound, NEVER):
-                yield from (hash for _, _, hash in page)
+                yield from (hash for _, _, hash, _ in page)
         covered = f"schema = ?1 AND {in_classes('class', schema.rules.classes_in_scope)}"
         sql = f"""SELECT hash FROM partitions INDEXED BY partitions_ahead WHERE {covered} AND ahead >= ?2
             UNION ALL SELECT hash FROM partitions INDEXED BY partitions_oversize WHERE {covered} AND oversize"""

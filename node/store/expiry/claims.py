@@ -23,8 +23,8 @@ class Claim(NamedTuple):
     """`fill` adds rows to the Due, and returns False if it should be asked again."""
 
     reason: str
-    hash: str
-    fill: Callable[[Partition, Due], bool]
+    hash: str | None  # None for a claim on many short partitions, whose `fill` is given no partition
+    fill: Callable[[Any, Due], bool]
 
 
 # None ends the Due that is being filled, so that what follows is read after it has been erased.
@@ -33,6 +33,8 @@ Claims = Iterator[Claim | None]
 
 class View:
     """The rows as a pass sees them. `now_us` moves on as the pass does."""
+
+    may_take_ranges = True
 
     def __init__(self, session: Session, schema: Schema, now_us: int) -> None:
         self.session, self.schema, self.now_us = session, schema, now_us

@@ -113,12 +113,14 @@ def sized(session: Session, partition: Partition, piece: Piece, *, by_block: boo
     return [((at, partition.id, at, rest), piece.size(session, partition.hash))]
 
 
-def by_oldest(session: Session, schema: Schema, ordering: Ordering, cls: int, below: int, most: int) -> Iterator[Any]:
-    """Pages of (oldest value, id, hash), for the class's partitions that have a value less than `below`."""
+def by_oldest(
+    session: Session, schema: Schema, ordering: Ordering, cls: int, below: int, most: int, test: str = "NULL"
+) -> Iterator[Any]:
+    """Pages of (oldest value, id, hash, `test`), for the class's partitions that have a value less than `below`."""
     oldest, last = f"p.{ordering.oldest}", (-1, 0)
-    sql = f"""SELECT {oldest}, p.id, p.hash FROM {ordering.partitions} WHERE p.schema = ? AND p.class = ?
-        AND {oldest} = ?3 AND p.id > ?4 UNION ALL SELECT {oldest}, p.id, p.hash FROM {ordering.partitions}
-        WHERE p.schema = ?1 AND p.class = ?2 AND {oldest} > ?3 AND {oldest} < ?5 ORDER BY 1, 2 LIMIT ?6"""
+    select = f"SELECT {oldest}, p.id, p.hash, {test} FROM {ordering.partitions} WHERE p.schema = ?1 AND p.class = ?2"
+    sql = f"""{select} AND {oldest} = ?3 AND p.id > ?4
+        UNION ALL {select} AND {oldest} > ?3 AND {oldest} < ?5 ORDER BY 1, 2 LIMIT ?6"""
     while page := session.all(sql, (schema.id, cls, *last, below, most)):
         yield page
         if len(page) < most:

@@ -61,6 +61,8 @@ def _positions(session: Session, piece: Piece) -> list[Position]:
 class _Pretence(View):
     """Hides the rows that it has been told are erased."""
 
+    may_take_ranges = False
+
     def __init__(self, session: Session, schema: Schema, now_us: int) -> None:
         super().__init__(session, schema, now_us)
         self._starts: dict[tuple[int, Ordering], Point] = {}

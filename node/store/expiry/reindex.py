@@ -121,7 +121,7 @@ def _redo(session: Session, partition: Partition, low: Position, high: Position)
 
 def _clear_counters(partition: Partition) -> None:
     partition.ranked = partition.bytes = partition.recent = partition.undated = partition.packable = 0
-    partition.disk = partitions.own_bytes(partition)
+    partition.disk = partitions.own_bytes(partition.hash)
     partition.ahead, partition.oversize, partition.first_live = None, False, None
 
 

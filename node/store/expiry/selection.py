@@ -1,6 +1,7 @@
 """Choosing what the sweep erases: by age, by deadline, and by excess over a cap."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 from operator import itemgetter
 
@@ -9,10 +10,11 @@ from node.store.engine.session import Session
 from node.store.expiry import byte_cap, caps, in_order
 from node.store.expiry.claims import Claim, Claims, View
 from node.store.expiry.in_order import Rank
-from node.store.rows import partitions
+from node.store.expiry.rules import Bound
+from node.store.rows import key_ranges, partitions
 from node.store.rows.blocks import DamagedBlock
 from node.store.rows.erase import Due, Piece
-from node.store.rows.orderings import BY_DEADLINE, BY_RECENCY, NEVER, Ordering
+from node.store.rows.orderings import BY_DEADLINE, BY_KEY, BY_RECENCY, NEVER, Ordering
 from node.store.rows.partitions import Partition
 from node.values import limits
 
@@ -70,7 +72,8 @@ class Walk:
             if claim is None:
                 break
             due.reason = claim.reason
-            if partition := partitions.get(self._session, self._schema, claim.hash):
+            partition = None if claim.hash is None else partitions.get(self._session, self._schema, claim.hash)
+            if partition or claim.hash is None:
                 try:
                     if not claim.fill(partition, due):
                         break
@@ -105,11 +108,35 @@ class Walk:
 
     def _expired(self, reason: str, ordering: Ordering) -> Claims:
         claim = Claim(reason, "", partial(self._fill_expired, ordering))
+        policy, is_short = self._schema.rules.policy, "false"
+        reads_rows = policy.into or policy.archive or self._schema.has_chunks
+        if ordering is BY_KEY and self.view.may_take_ranges and not reads_rows:
+            is_short = key_ranges.IS_SHORT
         for bound in self._schema.rules.erasable_bounds(self.view.now_us):
             if bound.ordering is ordering:
-                for page in in_order.by_oldest(self._session, self._schema, *bound, _PARTITIONS_A_PAGE):
-                    # Partitions with neighbouring ids share pages of the store.
-                    yield from self._claim_each(claim, [hash for _, _, hash in sorted(page, key=itemgetter(1))])
+                for page in in_order.by_oldest(self._session, self._schema, *bound, _PARTITIONS_A_PAGE, is_short):
+                    page.sort(key=itemgetter(1))  # partitions with neighbouring ids share pages of the store
+                    others = [hash for _, _, hash, short in page if not short]
+                    if len(others) < len(page):
+                        waiting = [(id, hash) for _, id, hash, short in page if short]
+                        yield Claim(reason, None, partial(self._fill_ranges, bound, waiting, others))
+                        yield None
+                    yield from self._claim_each(claim, others)
+
+    def _fill_ranges(
+        self, bound: Bound, waiting: list[tuple[int, str]], others: list[str], none: None, due: Due
+    ) -> bool:
+        """A partition that no range suits is added to `others`."""
+        done, parts = 0, (id for id, _ in waiting)
+        with closing(key_ranges.choose(self._session, self._schema, bound.cls, parts, bound.below)) as found:
+            for rows in found:
+                if not (rows.rows and due.take_range(rows)):
+                    if rows.rows and due.rows:
+                        break
+                    others.append(waiting[done][1])
+                done += 1
+        del waiting[:done]
+        return not waiting
 
     def _fill_expired(self, ordering: Ordering, partition: Partition, due: Due) -> bool:
         view, rules = self.view, self._schema.rules

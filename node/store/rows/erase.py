@@ -7,8 +7,9 @@ from itertools import accumulate, compress, islice
 from node.store.catalog import audit
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Event, Session, WrongErasure
-from node.store.rows import keys, partitions
+from node.store.rows import key_ranges, keys, partitions
 from node.store.rows.blocks import Packed
+from node.store.rows.key_ranges import KeyRange
 from node.store.rows.orderings import NEVER, PINNED_ROW
 from node.store.rows.partitions import Entry, Partition
 from node.values import limits
@@ -20,7 +21,7 @@ Piece = list[Entry] | Packed
 # Work is measured in plain rows erased. A Due ends with its batch once it has enough, which takes about a third of a
 # millisecond, and at once when it has the most.
 _ENOUGH_WORK, _MOST_WORK = 96, 256
-_BLOCK_WORK, _PARTITION_WORK, _TRIM_WORK = 1, 6, 14
+_BLOCK_WORK, _RANGE_WORK, _PARTITION_WORK, _TRIM_WORK = 1, 3, 6, 14
 # Erased bytes are overwritten, and so pass through the WAL.
 _ENOUGH_BYTES = 256 * 1024
 
@@ -33,6 +34,7 @@ class Due:
     def __init__(self, reason: str, batch_keys: int = limits.ERASE_BATCH_KEYS, most_rows: int = NEVER) -> None:
         self.reason = reason
         self.pieces: list[tuple[Partition, Piece]] = []
+        self.ranges: list[KeyRange] = []  # only where nobody needs to read the rows first
         self.batches: list[int] = []
         self.left: set[str] = set()  # the partitions of which `only` left rows out
         self.rows = self.bytes = self._work = 0
@@ -79,6 +81,20 @@ class Due:
             piece = piece[len(head) :]
         return True
 
+    def take_range(self, rows: KeyRange) -> bool:
+        """False when there is no room for it."""
+        batches = self.batches
+        starts = not batches or batches[-1] + rows.rows > self._batch_keys
+        is_full = self.bytes >= _ENOUGH_BYTES or (starts and batches and self._work >= _ENOUGH_WORK)
+        if is_full or rows.rows > min(self._batch_keys, self._most_rows - self.rows):
+            return False
+        if starts:
+            batches.append(0)
+        self.ranges.append(rows)
+        batches[-1] += rows.rows
+        self.rows, self.bytes, self._work = self.rows + rows.rows, self.bytes + rows.size, self._work + _RANGE_WORK
+        return True
+
     def _add(self, partition: Partition, piece: Piece) -> None:
         self.pieces.append((partition, piece))
         self._batch_numbers.append(len(self.batches) - 1)
@@ -109,11 +125,12 @@ def erase(session: Session, schema: Schema, due: Due, caller: str, now_us: int) 
     """Erase the rows and audit each batch, in the caller's transaction. Returns the number of rows."""
     if not due.rows:
         return 0
+    hashes = [partition.hash for partition, _ in due.pieces] + [each.hash for each in due.ranges]
+    if schema.pins.whole or not schema.pins.partitions.isdisjoint(hashes):
+        raise WrongErasure(f"a batch of {schema.label} reached into a pin")
     plain, files, packed, previous = [], [], 0, None
     for partition, piece in due.pieces:
         if partition is not previous:
-            if schema.pins.cover(partition.hash):
-                raise WrongErasure(f"a batch of {schema.label} reached into a pin")
             previous = partitions.changing(session, schema, partition, now_us)
         if isinstance(piece, Packed):
             partition.cut(piece)
@@ -129,20 +146,25 @@ def erase(session: Session, schema: Schema, due: Due, caller: str, now_us: int) 
     before = db.total_changes()
     if plain:
         db.executemany(ERASE_KEY, plain)
+    if due.ranges:
+        db.executemany(key_ranges.ERASE, [(each.part, each.below) for each in due.ranges])
     erased = db.total_changes() - before + packed
     if erased != sum(due.batches) or max(due.batches) > limits.ERASE_BATCH_KEYS:
         raise WrongErasure(f"batches of {schema.label} chose {sum(due.batches)} rows but matched {erased}")
+    if due.ranges:
+        key_ranges.subtract(session, schema, due.ranges)
     if files:
         db.executemany("UPDATE chunk_files SET orphaned = 1 WHERE name = ?", files)
-    entries = [audit.Erasure(now_us, schema.label, caller, count, due.reason) for count in due.batches]
-    audit.record_erasures(session, schema.id, entries)
+    audit.record_erasures(
+        session, schema.id, audit.Erasure(now_us, schema.label, caller, erased, due.reason), due.batches
+    )
     session.events.append(Event(schema.id, _event_lines(schema, due)))
     session.flush()
     return erased
 
 
 def _event_lines(schema: Schema, due: Due) -> Iterator[tuple[str, Fields]]:
-    counts: Counter[str] = Counter()
+    counts = Counter({each.hash: each.rows for each in due.ranges})
     for partition, piece in due.pieces:
         if schema.layout == "Hash" and isinstance(piece, list):
             counts.update(keys.key_text(row.at, row.rest) for row in piece)

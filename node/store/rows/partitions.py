@@ -211,6 +211,8 @@ class Partition(Struct, gc=False, eq=False):
 _COLUMNS = ["class" if name == "cls" else name for name in Partition.__struct_fields__]
 _ID, _CLASS, _UNDATED = (_COLUMNS.index(name) for name in ("id", "class", "undated"))
 _SELECT = f"SELECT {', '.join(_COLUMNS[: _ID + 2])} FROM partitions WHERE schema = ?"
+ADD_TO_CLASS = """INSERT INTO classes (schema, class, rows, bytes, disk, undated) VALUES (?, ?, ?, ?, ?, ?)
+    ON CONFLICT DO UPDATE SET rows = rows + ?3, bytes = bytes + ?4, disk = disk + ?5, undated = undated + ?6"""
 
 
 class Watch:
@@ -276,8 +278,8 @@ def changing(session: Session, schema: Schema, partition: Partition, now_us: int
     return partition
 
 
-def own_bytes(partition: Partition) -> int:
-    return _PARTITION_OVERHEAD_BYTES + 2 * len(partition.hash)
+def own_bytes(hash: str) -> int:
+    return _PARTITION_OVERHEAD_BYTES + 2 * len(hash)
 
 
 def unstored_bytes(session: Session, schema: Schema) -> int:
@@ -339,7 +341,7 @@ def _flush(session: Session) -> None:
     for partition in changed:
         old: Any = partition.stored
         if not (partition.rows and old[0]):  # the partition is new, or is about to go
-            partition.disk += own_bytes(partition) * (bool(partition.rows) - bool(old[0]))
+            partition.disk += own_bytes(partition.hash) * (bool(partition.rows) - bool(old[0]))
         new, schema_id = astuple(partition)[: _ID + 1], partition.schema.id
         classes[schema_id, old[_CLASS]][0].append(old)
         classes[schema_id, partition.cls][1].append(new)
@@ -359,8 +361,7 @@ def _flush(session: Session) -> None:
     if emptied:
         session.run_many("DELETE FROM partitions WHERE id = ?", emptied)
     session.run_many(
-        """INSERT INTO classes (schema, class, rows, bytes, disk, undated) VALUES (?, ?, ?, ?, ?, ?)
-        ON CONFLICT DO UPDATE SET rows = rows + ?3, bytes = bytes + ?4, disk = disk + ?5, undated = undated + ?6""",
+        ADD_TO_CLASS,
         [
             (*key, *(sum([each[n] for each in new]) - sum([each[n] for each in old]) for n in (0, 2, 3, _UNDATED)))
             for key, (old, new) in classes.items()
