@@ -1,5 +1,6 @@
 import os
 import socket
+import subprocess
 
 import pytest
 import s3
@@ -54,6 +55,15 @@ def real(tmp_path):
 @pytest.fixture
 def daemon(real):
     return real.start()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    if os.geteuid() or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", disk]).returncode:
+        pytest.skip("mounting a small tmpfs needs root on Linux")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 @pytest.fixture

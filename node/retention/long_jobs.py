@@ -6,7 +6,7 @@ from math import inf
 from time import perf_counter, sleep
 
 from node import activity
-from node.errors import Conflict
+from node.errors import Conflict, DiskFull
 from node.retention import cadence
 from node.retention.clock_guard import ClockGuard
 from node.retention.progress import SweepState
@@ -32,7 +32,7 @@ class LongJobs:
             def step(tx: Writing, now_us: int) -> bool:
                 if (current := tx.schema_by_id(schema.id)) is None or current.ready:
                     return False
-                progress.done = min(progress.done + tx.reindex_step(current, now_us), rows)
+                progress.done = min(progress.done + self._reindex_step(tx, current, now_us), rows)
                 return True
 
             self._run(step)
@@ -63,7 +63,7 @@ class LongJobs:
         for schema in waiting:
             try:
                 more = more or self._run(partial(self._step_if_there, schema.id), seconds)
-            except Conflict as error:  # such as a damaged block, for which the other schemas must not wait
+            except (Conflict, DiskFull) as error:  # the other schemas must not wait for a damaged block, or for room
                 failure = error
         if failure and not more:
             raise failure
@@ -78,8 +78,16 @@ class LongJobs:
         if isinstance(work, Erasing):
             tx.erase_step(schema, work, now_us)
         elif work:
-            tx.reindex_step(schema, now_us)
+            self._reindex_step(tx, schema, now_us)
         return bool(work)
+
+    def _reindex_step(self, tx: Writing, schema: Schema, now_us: int) -> int:
+        """Unpacking can fill the disk. Pages that fit in the WAL but not in the store would then stop every write."""
+        size = sum(tx.page_bytes())
+        rows = tx.reindex_step(schema, now_us)
+        if sum(tx.page_bytes()) > size:
+            self._store.require_room(self._store.wal_bytes())
+        return rows
 
     def _next_step(self, tx: Reading, schema: Schema) -> Erasing | bool:
         """An erasing whose command has gone goes on only when the sweep could, so that a pause stops it."""
@@ -99,13 +107,21 @@ class LongJobs:
     def _run(self, step: Callable[[Writing, int], bool], seconds: float = inf, most_steps: int = _MOST_STEPS) -> bool:
         """Repeats the step until it returns False, or the time is up. True in the latter case."""
         throttle, share, end = Throttle(self._store), 0.5, perf_counter() + seconds
+        has_failed = False
         while (asked_at := perf_counter()) < end:
-            with self._store.writing() as tx:
-                throttle.begin_slice(asked_at, share)
-                now_us = self._guard.now_us()
-                for _ in range(most_steps):
-                    if not (more := step(tx, now_us)) or throttle.should_stop():
-                        break
+            try:
+                with self._store.writing() as tx:
+                    throttle.begin_slice(asked_at, share)
+                    now_us = self._guard.now_us()
+                    for _ in range(1 if self._store.full else most_steps):
+                        if not (more := step(tx, now_us)) or throttle.should_stop():
+                            break
+                has_failed = False
+            except DiskFull:  # the first failure frees the WAL and the reserve
+                if has_failed:
+                    raise
+                has_failed = True
+                continue
             if not more:
                 return False
             share = throttle.end_slice()[1]

@@ -1,10 +1,10 @@
 import json
-import os
 import random
-import subprocess
+from contextlib import closing
 
 import pytest
 from harness import LocalNode, problems, wait_for
+from packed import packed_rows
 
 from node.errors import DiskFull
 from node.store.engine import snapshots
@@ -120,15 +120,6 @@ def test_an_export_that_nobody_reads_does_not_hold_the_wal(daemon):
     assert export.poll() is None
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    (disk := tmp_path / "disk").mkdir()
-    if os.geteuid() or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=12m", "tmpfs", disk]).returncode:
-        pytest.skip("mounting a small tmpfs needs root on Linux")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
 @pytest.mark.parametrize("layout", ["series", "keyed"])
 @pytest.mark.parametrize("filled_by", ["rows", "another program"])
 def test_a_full_disk_refuses_writes_and_the_sweep_frees_it(small_disk, clock, layout, filled_by):
@@ -162,6 +153,45 @@ def test_a_full_disk_refuses_writes_and_the_sweep_frees_it(small_disk, clock, la
         assert problems(node) == []
     finally:
         node.stop()
+
+
+def fill(disk):
+    with pytest.raises(OSError, match="No space"):
+        (disk / "filler").write_bytes(bytes(12 * 2**20))
+
+
+@pytest.mark.parametrize(
+    "command", ["schema truncate S --yes", "schema drop S --yes", "delete --schema S --hash a --yes"]
+)
+@pytest.mark.parametrize("row_bytes", [500, 5000], ids=["packed", "plain"])
+def test_erasing_by_request_frees_a_full_disk(small_disk, clock, command, row_bytes):
+    node = LocalNode(small_disk / "home", clock)
+    try:
+        node.create_schema("S", hash_field="id", time_field="time")
+        for start in range(0, 4_000_000 // row_bytes, 100):
+            rows = [{"id": "a", "time": clock.now + start + n, "text": noise(row_bytes)} for n in range(100)]
+            node.import_rows("S", rows)
+        node.restart()
+        fill(small_disk)
+        node.cli(*command.split())
+        node.tick()
+        assert (node.home.store.stat().st_size < 500_000, node.status().disk.full, problems(node)) == (True, False, [])
+    finally:
+        node.stop()
+
+
+def test_a_reindex_with_no_room_to_unpack_can_be_taken_back(small_disk, clock):
+    node = LocalNode(small_disk / "home", clock)
+    with closing(node.runtime):
+        node.series(ages=range(10_000), text="x" * 2000)
+        node.tick()
+        node.set_retention("Series", "1d", age_from="written")
+        node.tick()
+        assert (0 < packed_rows(node) < 10_000, node.count("Series")) == (True, 10_000)
+        node.set_retention("Series", "100s", age_from="key", confirm=True)
+        node.tick()
+        node.put("Series", {"host": "b"})
+        assert (node.stored(), problems(node)) == (102, [])
 
 
 def test_compaction_gives_up_on_a_long_read_and_leaves_the_node_working(node, monkeypatch):

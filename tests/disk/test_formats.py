@@ -2,12 +2,16 @@
 
 import contextlib
 import json
+import shutil
 from pathlib import Path
 
 import apsw
+import msgspec
 import pytest
-from harness import DAY, LocalNode, changes, ledger, problems, run_sql
+from harness import DAY, START_SECS, LocalNode, changes, ledger, problems, run_sql
+from packed import between_slices, exported, packed_rows
 
+from node.backup.manifest import MANIFEST, STORE, Checksum, Manifest
 from node.client import Client
 from node.store.engine import migrations
 from node.system.home import Home
@@ -39,6 +43,61 @@ def test_a_home_of_each_format_opens_whole(tmp_path, clock, version):
         assert {schema: node.stored(schema) for schema in expected["rows"]} == expected["stored_40_days_later"]
     finally:
         node.stop()
+
+
+def long_series_in_format_1(path, rows):
+    """The fixture, with that many more rows in a partition of Series, and with no byte cap to take them."""
+    home, first = load_dump(path, 1), START_SECS - DAY
+    run_sql(
+        home,
+        f"""WITH RECURSIVE n (time) AS (SELECT {first} UNION ALL SELECT time + 1 FROM n LIMIT {rows})
+        INSERT INTO rows SELECT 1, time * 1000000, x'', 0, NULL, NULL, NULL, 0, 37, NULL, time * 1000000 + 7, NULL,
+            1, CAST(json_array(time, time % 9 + 0.5) AS BLOB) FROM n;
+        UPDATE partitions SET oldest = {first}000000, rows = rows + {rows}, ranked = ranked + {rows} WHERE id = 1;
+        UPDATE classes SET rows = rows + {rows}, ranked = ranked + {rows} WHERE schema = 2 AND class = 0;
+        UPDATE policies SET settings = json_set(settings, '$.max_bytes', NULL) WHERE schema = 2;
+        UPDATE schemas SET marking = json_set(marking, '$.max_bytes', NULL) WHERE id = 2""",
+    )
+    return home
+
+
+@pytest.mark.parametrize("source", ["home", "backup"])
+def test_format_1_reads_the_same_before_during_and_after_packing(tmp_path, clock, folder, source):
+    home = long_series_in_format_1(tmp_path / "old", 1000)
+    if source == "backup":
+        (backup := folder / "20270115T080000.000000Z-0123abcd").mkdir(parents=True)
+        with open(shutil.copy(home.store, backup / STORE), "rb") as store:
+            manifest = Manifest(1, backup.name, "2027-01-15T08:00:00Z", "old", 1020, {STORE: Checksum.of(store)})
+        (backup / MANIFEST).write_bytes(msgspec.json.encode(manifest))
+    node = LocalNode(home.path if source == "home" else tmp_path / "new", clock)
+    with contextlib.closing(node.runtime):
+        if source == "backup":
+            node.cli("backup", "restore", folder)
+        before, seen = exported(node), {packed_rows(node)}
+        assert (seen, node.stored(), len(before.splitlines())) == ({0}, 1011, 1011)
+
+        def look(slices):
+            seen.add(packed_rows(node))
+            assert (exported(node), node.count("Series"), problems(node)) == (before, 1011, [])
+
+        with between_slices(look):
+            node.tick()
+        look(None)
+        assert (len(seen) > 3, max(seen)) == (True, 1002)
+
+
+def test_format_1_is_packed_on_a_full_disk(small_disk, clock):
+    home = long_series_in_format_1(small_disk / "home", 60_000)
+    (home.store.parent / "reserve").write_bytes(bytes(2**20))
+    with pytest.raises(OSError, match="No space"):
+        (small_disk / "filler").write_bytes(bytes(12 * 2**20))
+    node, size = LocalNode(home.path, clock), home.store.stat().st_size
+    with contextlib.closing(node.runtime):
+        before = exported(node)
+        for _ in range(10):
+            node.tick()
+        assert (packed_rows(node), exported(node) == before, problems(node)) == (60_002, True, [])
+        assert (home.store.stat().st_size < size / 4, node.status().disk.full) == (True, False)
 
 
 @pytest.mark.parametrize(
