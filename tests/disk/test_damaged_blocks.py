@@ -50,6 +50,8 @@ def test_verify_names_a_damaged_block_and_reads_give_every_other_row(damaged):
     assert damaged.get("Series", "a", START_SECS - 64)["v"] == 1
     with pytest.raises(NodeError, match="damaged"):
         damaged.get("Series", "a", START_SECS - 65)
+    with pytest.raises(NodeError, match="damaged"):
+        damaged.put("Series", {"host": "a", "time": START_SECS - 65})
 
 
 def test_no_flipped_bit_in_a_block_gives_wrong_rows(whole):

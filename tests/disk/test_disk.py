@@ -188,6 +188,7 @@ def test_a_reindex_with_no_room_to_unpack_can_be_taken_back(small_disk, clock):
         node.set_retention("Series", "1d", age_from="written")
         node.tick()
         assert (0 < packed_rows(node) < 10_000, node.count("Series")) == (True, 10_000)
+        assert "is full" in node.policy_status().last_error
         node.set_retention("Series", "100s", age_from="key", confirm=True)
         node.tick()
         node.put("Series", {"host": "b"})
