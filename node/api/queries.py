@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import repeat
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 
@@ -110,7 +110,7 @@ def _count(
     stored = expired = 0
     with closing(tx.groups(schema, span, now_us, include_expired=True, damaged=damaged)) as groups:
         for group in groups:
-            stored += len(chosen := where.select(cast(Any, group)))
+            stored += len(chosen := where.select(group))
             expired += sum(map(group.expired.__getitem__, chosen)) if group.expired else 0
     return stored, expired
 

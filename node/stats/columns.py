@@ -25,10 +25,13 @@ class Rows(Protocol):
     def times(self) -> Sequence[int]: ...
 
     @property
+    def final_times(self) -> Sequence[int]:
+        """The end of `times`, or all of it."""
+
+    @property
     def names(self) -> Collection[str]: ...
 
-    def column(self, name: str, /) -> Any:
-        """A sequence with a cell for each row. Ask only for one of `names`."""
+    def column(self, name: str, /) -> Sequence[Any]: ...
 
     def __len__(self) -> int: ...
 
@@ -36,12 +39,18 @@ class Rows(Protocol):
 class Derived:
     """Rows whose columns are worked out when they are first asked for."""
 
+    times: Sequence[int]
+
     def __init__(self, hash: str, names: Collection[str], count: int) -> None:
         self.hash, self.names, self._count = hash, names, count
         self._columns: dict[str, Sequence[Any]] = {}
 
     def __len__(self) -> int:
         return self._count
+
+    @property
+    def final_times(self) -> Sequence[int]:
+        return self.times
 
     def column(self, name: str) -> Sequence[Any]:
         if name not in self._columns:
@@ -69,8 +78,12 @@ class _Joined(Derived):
         self._parts = parts
 
     @cached_property
-    def times(self) -> Sequence[int]:
+    def times(self) -> Sequence[int]:  # type: ignore[override]
         return reduce(iadd, [part.times for part in self._parts], [])
+
+    @property
+    def final_times(self) -> Sequence[int]:
+        return self._parts[-1].final_times
 
     def _work_out(self, name: str) -> Sequence[Any]:
         return reduce(iadd, [part.column(name) for part in self._parts], [])
@@ -91,7 +104,7 @@ class Retimed(Derived):
         self.times, self._rows = times, rows
 
     def _work_out(self, name: str) -> Sequence[Any]:
-        return list(self._rows.column(name))
+        return self._rows.column(name)
 
 
 def joined(parts: Sequence[Rows]) -> Rows:

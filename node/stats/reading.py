@@ -29,7 +29,9 @@ def read(tx: Reading, schema: Schema, span: Span, now_us: int) -> Generator[tupl
     with ExitStack() as stack:
         streams = []
         for level, (each, wider) in enumerate(zip(schemas, _spans(schemas, span), strict=True)):
-            groups = tx.groups(each, wider, now_us, include_expired=bool(chain.period_secs(each)))
+            groups = tx.groups(
+                each, wider, now_us, include_expired=bool(chain.period_secs(each)), join_rows=_ROWS_AT_ONCE
+            )
             streams.append(_batches(level, stack.enter_context(closing(groups))))
         for hash, batches in groupby(heapq.merge(*streams, key=itemgetter(0, 1)), itemgetter(0)):
             partition = _Partition(schemas, hash, now_us)

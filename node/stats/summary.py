@@ -50,9 +50,9 @@ def summarise(rows: Rows, field: str, edges: Sequence[int]) -> tuple[Sequence[Su
     elif field in rows.names:
         cells = rows.column(field)
         values, whole = numbers(cells)
-        columns, combine = [values, rows.times], _of_samples  # type: ignore[list-item]
         if whole:
-            return combine(columns, edges), [0] * len(nothing)
+            return _of_samples([values, _times_to_find_last(rows, edges)], edges), [0] * len(nothing)
+        columns, combine = [values, list(rows.times)], _of_samples
         usable = [value is not None for value in values]
         skipped = [usable[low:high].count(False) - cells[low:high].count(None) for low, high in pairwise(edges)]
     else:
@@ -68,6 +68,13 @@ def combined(summaries: Sequence[Summary]) -> Summary:
     if len(summaries) == 1:
         return summaries[0]
     return _of_summaries(list(zip(*summaries, strict=True)), (0, len(summaries)))[0]
+
+
+def _times_to_find_last(rows: Rows, edges: Sequence[int]) -> Sequence[int]:
+    """One run needs only the times at its end, so the others are not decoded, and an earlier time stands for them."""
+    if len(edges) == 2 and (final := rows.final_times)[0] < final[-1]:
+        return [final[0]] * (len(rows) - len(final)) + list(final)
+    return rows.times
 
 
 def _of_samples(columns: Sequence[Sequence[Any]], edges: Sequence[int]) -> list[Summary]:

@@ -98,6 +98,22 @@ def test_groups_of_any_type_stay_apart_and_in_order(node):
     assert [(repr(line["by_count"]), line["count"]) for line in printed] == [(repr(kind), 1) for kind in [1, *kinds]]
 
 
+@pytest.mark.parametrize("tied", [2, 70])
+def test_of_values_that_share_the_last_time_the_greatest_is_last(node, tied):
+    load(node, list(range(1000, 1200)))
+    node.import_rows("Cpu", [{"host": "a", "time": START_SECS, "load": tied - n} for n in range(tied)])
+    node.tick()
+    assert node.stats("Cpu", "load").groups[0].last == tied
+
+
+def test_a_tag_that_changes_between_blocks_is_read_from_each(node):
+    node.create_schema("Cpu", hash_field="host", time_field="time")
+    rows = [{"host": "a", "time": START_SECS - n, "load": 1, "zone": "ab"[n // 256 % 2]} for n in range(1024)]
+    node.import_rows("Cpu", rows)
+    node.tick()
+    assert [group.count for group in node.stats("Cpu", "load", by="zone").groups] == [512, 512]
+
+
 def test_expired_rows_do_not_count(node):
     load(node, [1, 2, 4])
     node.set_retention("Cpu", "2m")

@@ -143,6 +143,11 @@ class Columns:
         return self._stored(_TIMES)
 
     @property
+    def final_times(self) -> Sequence[int]:
+        """The end of `times`, or all of it."""
+        return self.times
+
+    @property
     def written(self) -> Sequence[int]:
         return self._stored(_WRITTEN)
 
@@ -216,6 +221,41 @@ class Columns:
         rests = [each.rests or [b""] * each.count for each, _ in both] if self.rests or other.rests else [(), ()]
         pairs = [(self.times, other.times), (self.written, other.written), rests, *zip(*fields, strict=True)]
         return Columns(header, [None, *([*first, *second] for first, second in pairs)])
+
+
+class JoinedColumns(Columns):
+    """Whole neighbouring blocks read as one, so that a reader of many rows takes fewer steps for each block."""
+
+    __slots__ = ("_parts",)
+
+    def __init__(self, first: Columns) -> None:
+        super().__init__(msgspec.structs.replace(first._header), [None] * len(first._lines))
+        self._parts = [first]
+
+    def add(self, block: Columns) -> bool:
+        """Before any column is read. False if the block is stored in another way, and so was not added."""
+        ours, theirs = self._header, block._header
+        if alike := ours.shape == theirs.shape and ours.spelling == theirs.spelling:
+            self._parts.append(block)
+            self.count = ours.count = ours.count + theirs.count
+        return alike
+
+    @property
+    def final_times(self) -> Sequence[int]:
+        return self._parts[-1].times
+
+    def _stored(self, line: int) -> Sequence[Any]:
+        if (cells := self._lines[line]) is None:
+            cells, text, decoded = [], None, ()
+            for part in self._parts:
+                if line < _FIELDS or type(stored := part._lines[line]) is not bytes:
+                    cells += part._stored(line) or [b""] * part.count
+                else:
+                    if stored != text:  # a tag's line is the same in each block
+                        text, decoded = stored, _decode(stored)
+                    cells += decoded
+            self._lines[line] = cells = () if line == _RESTS and not any(cells) else cells
+        return cells  # type: ignore[no-any-return]
 
 
 def _differences(numbers: Sequence[int]) -> list[int]:

@@ -12,7 +12,7 @@ from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.rows import blocks, keys, reads, shapes
 from node.store.rows.blocks import Packed
-from node.store.rows.columns import MIXED, Columns, pick
+from node.store.rows.columns import MIXED, Columns, JoinedColumns, pick
 from node.store.rows.erase import Due
 from node.store.rows.keys import Position
 from node.store.rows.reads import Address, Row, Span
@@ -50,6 +50,11 @@ class RowGroup:
         return pick(self._columns.times, self._indexes)
 
     @property
+    def final_times(self) -> Sequence[int]:
+        """The end of `times`, or all of it, whichever is quicker to read."""
+        return self._columns.final_times if self._indexes == range(self._columns.count) else self.times
+
+    @property
     def rests(self) -> Sequence[bytes]:
         """The second half of each position. Empty when every key is just its time."""
         rests = self._columns.rests
@@ -65,18 +70,18 @@ class RowGroup:
     def key_texts(self) -> list[str]:
         return keys.key_texts(self.times, self.rests)
 
-    def column(self, name: str) -> Sequence[Any] | None:
-        """None when these rows have no such field."""
+    def column(self, name: str) -> Sequence[Any]:
+        """Empty when these rows have no such field."""
         layout = self._layout
         if (number := layout.stored.get(name)) is not None:
             return self._columns.field(number, self._indexes)
         if name == layout.hash_field:
             return [self.hash] * len(self._indexes)
-        return self.key_texts() if name == layout.key_field else None
+        return self.key_texts() if name == layout.key_field else ()
 
     def rows(self) -> list[Fields]:
         names = self.names
-        columns = [self.column(name) or () for name in names]
+        columns = map(self.column, names)
         return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True)))) or [{} for _ in self._indexes]
 
 
@@ -90,8 +95,9 @@ def groups(
     descending: bool = False,
     include_expired: bool = False,
     damaged: list[str] | None = None,
+    join_rows: int = 0,
 ) -> Generator[RowGroup, None, None]:
-    """The rows that `scan` gives, in bulk."""
+    """The rows that `scan` gives, in bulk. In ascending order, blocks may be joined into groups of `join_rows`."""
     options: Any = {"after": after, "descending": descending, "include_expired": include_expired, "damaged": damaged}
     with closing(reads.pieces(session, schema, span, now_us, bodies=True, **options)) as found:
         for hash, partition in found:
@@ -99,11 +105,26 @@ def groups(
                 if kind is not Packed:
                     yield from _of_plain(session, cast(Iterator[Row], run))
                     continue
+                joined = None
                 for piece in cast(Iterator[Packed], run):
                     expired = reads.expired_marks(session, schema, hash, piece, now_us) if include_expired else ()
                     if descending:
                         piece, expired = piece[::-1], expired[::-1]
-                    yield from _of_packed(session, hash, piece, expired)
+                    columns = piece.block.open(session)
+                    joins = join_rows and not expired and len(piece.indexes) == columns.count and columns.shape != MIXED
+                    if joined and not (joins and joined.count < join_rows and joined.add(columns)):
+                        yield _of_joined(session, hash, joined)
+                        joined = None
+                    if not joins:
+                        yield from _of_packed(session, hash, piece, expired)
+                    elif not joined:
+                        joined = JoinedColumns(columns)
+                if joined:
+                    yield _of_joined(session, hash, joined)
+
+
+def _of_joined(session: Session, hash: str, columns: Columns) -> RowGroup:
+    return RowGroup(hash, shapes.layout(session, columns.shape), columns, range(columns.count))
 
 
 def groups_of(session: Session, schema: Schema, due: Due) -> list[RowGroup]:
