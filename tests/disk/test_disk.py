@@ -3,6 +3,7 @@ import random
 from contextlib import closing
 
 import pytest
+from archives import archived
 from harness import LocalNode, problems, wait_for
 from packed import packed_rows
 
@@ -121,8 +122,10 @@ def test_an_export_that_nobody_reads_does_not_hold_the_wal(daemon):
 
 
 @pytest.mark.parametrize("layout", ["series", "keyed"])
-@pytest.mark.parametrize("filled_by", ["rows", "another program"])
-def test_a_full_disk_refuses_writes_and_the_sweep_frees_it(small_disk, clock, layout, filled_by):
+@pytest.mark.parametrize(
+    ("filled_by", "archives"), [("rows", False), ("another program", False), ("another program", True)]
+)
+def test_a_full_disk_refuses_writes_and_the_sweep_frees_it(small_disk, clock, folder, layout, filled_by, archives):
     node = LocalNode(small_disk / "home", clock)
     try:
         node.create_schema("S", hash_field="id", time_field="time" if layout == "series" else None)
@@ -145,10 +148,11 @@ def test_a_full_disk_refuses_writes_and_the_sweep_frees_it(small_disk, clock, la
                 write()
         node.restart()
         assert node.count("S") == written > 5000
-        node.set_retention("S", "1m")
+        node.set_retention("S", "1m", archive=str(folder) if archives else None)
         clock.advance(61)
         node.tick()
         assert (node.stored("S"), node.policy_status("S").rows_reaped, node.status().disk.full) == (0, written, False)
+        assert len(archived(folder)) == written * archives
         write()
         assert problems(node) == []
     finally:
