@@ -98,6 +98,9 @@ class Appender:
 
     def append(self, rows: NewRows, written: Sequence[int]) -> bytearray:
         """Returns a 1 for each row that it has left out: those whose time is taken, and any that need a closer look."""
+        # Where the first row is huge the others probably are, and measuring them would only encode them twice.
+        if len(_encode(rows.cut(0, 1).fields())) > blocks.MOST_BYTES:
+            return bytearray(b"\1") * len(written)
         found = self._stored_partitions(rows.hashes)
         left = self._taken(rows, found)
         if 1 in left:
@@ -154,7 +157,7 @@ class Appender:
             return self._insert(rows, written, layouts, stored, found)
         shape, time_field = layouts[0].id, layouts[0].stored.get(self._schema.info.time_field or "")
         whole = Columns.of(times, rows.rests, written, shape, stored, time_field)
-        if whole.most_row_bytes() + max(map(len, map(str.encode, rows.hashes))) > self._largest:
+        if not whole.is_flat_and_within(self._largest - max(map(len, map(str.encode, rows.hashes)))):
             return self._insert(rows, written, layouts, stored, found)
 
         short, swaps = bytearray(b"\1") * len(times), []

@@ -8,7 +8,7 @@ import threading
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate, repeat
-from math import gcd, inf
+from math import gcd
 from operator import floordiv, mul, sub
 from typing import Any, TypeVar
 
@@ -24,7 +24,8 @@ T = TypeVar("T")
 
 # Rows that differ in shape have two columns: each row's shape, and each row's values.
 MIXED = 0
-_MOST_NUMBER_BYTES = 40  # as JSON; this covers a spelt time too
+_MOST_FLOAT_BYTES = 25  # as JSON
+_MOST_CHARACTER_BYTES = 6  # as a JSON escape
 _TIMES, _WRITTEN, _RESTS, _FIELDS = 1, 2, 3, 4
 _QUOTE, _BRACE, _BRACKET = b'"{['
 
@@ -99,16 +100,18 @@ class Columns:
         """Of the rows' keys within their partition, and of their values as JSON."""
         return self._key_bytes() + self._value_bytes(self._encoded_fields())
 
-    def most_row_bytes(self) -> float:
-        """No row is larger, going by `size`. It is infinite if a row has nested values, which need a closer look."""
-        most = 1 + keys.MOST_TIME_KEY_BYTES + max(map(len, self.rests), default=0)
-        for column in map(self._stored, range(_FIELDS, len(self._lines))):
-            kinds = set(map(type, column))
-            if kinds & {dict, list}:
-                return inf
-            is_small = kinds <= {float, bool, type(None)}
-            most += 1 + (_MOST_NUMBER_BYTES if is_small else max(map(len, map(_encode, column))))
-        return most
+    def is_flat_and_within(self, row_bytes: int) -> bool:
+        """Whether no row has nested values, which need a closer look, or can be larger than this, going by `size`."""
+        columns = list(map(self._stored, range(_FIELDS, len(self._lines))))
+        kinds = [set(map(type, column)) for column in columns]
+        if not all(each.isdisjoint((dict, list)) for each in kinds):
+            return False
+        row_bytes -= 1 + keys.MOST_TIME_KEY_BYTES + max(map(len, self.rests), default=0) + len(columns)
+        row_bytes -= self._header.spelling.width if self._header.spelling else 0
+        return (
+            sum(map(_most_bytes, columns, kinds)) <= row_bytes
+            or sum(max(map(len, map(_encode, column)), default=0) for column in columns) <= row_bytes
+        )
 
     def _encoded_fields(self) -> list[bytes]:
         return [_encode(self._stored(line)) for line in range(_FIELDS, len(self._lines))]
@@ -256,6 +259,15 @@ class JoinedColumns(Columns):
                     cells += decoded
             self._lines[line] = cells = () if line == _RESTS and not any(cells) else cells
         return cells  # type: ignore[no-any-return]
+
+
+def _most_bytes(column: Sequence[Any], kinds: set[type]) -> int:
+    """A bound on a value's size as JSON that is quick to find."""
+    if kinds == {str}:
+        return 2 + _MOST_CHARACTER_BYTES * max(map(len, column))
+    if kinds <= {float, bool, type(None)}:
+        return _MOST_FLOAT_BYTES
+    return max(map(len, map(_encode, (min(column), max(column)) if kinds == {int} else column)))
 
 
 def _differences(numbers: Sequence[int]) -> list[int]:

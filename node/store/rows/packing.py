@@ -108,7 +108,11 @@ def appended(session: Session, partition: Partition, columns: Columns) -> tuple[
             old = [last]
         except DamagedBlock:
             start = 0
-    for rows in blocks.cut_up(range(start, columns.count), blocks.MOST_ROWS):
+    while start < columns.count:
+        # A block that comes out too large is split and encoded again, so the one before serves as a guide.
+        guide = new[-1] if new else last
+        fitting = guide.rows * blocks.MOST_BYTES * 9 // (10 * guide.size) if guide else blocks.MOST_ROWS
+        rows = range(start, start := min(start + min(max(fitting, 1), blocks.MOST_ROWS), columns.count))
         new += blocks.build(partition.id, partition.hash, columns.select(rows))
     return old, new
 
