@@ -1,6 +1,7 @@
 """Results go to stdout; notes, prompts and errors to stderr. Stored text never acts on the terminal."""
 
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from operator import call
@@ -18,6 +19,7 @@ T = TypeVar("T")
 _UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 # Fitting a table to the terminal takes about a millisecond a row.
 _MOST_ROWS_DRAWN = 500
+_NARROWEST_COLUMN = 10
 _encoder = msgspec.json.Encoder()
 
 
@@ -90,8 +92,11 @@ def note_hidden(count: int | None) -> None:
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, figures: int = 0) -> None:
     """The last `figures` columns stand to the right, and are never folded."""
     cells = [[safe(cell) for cell in row] for row in (headers, *rows)]
-    if not sys.stdout.isatty() or len(cells) > _MOST_ROWS_DRAWN:
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    # Rather than cut digits off a figure, a table that cannot fit lets the terminal wrap its lines.
+    least = [min(width, _NARROWEST_COLUMN) for width in widths[: -figures or None]] + widths[len(widths) - figures :]
+    too_wide = figures and sum(least) + 2 * len(least) + 1 > shutil.get_terminal_size().columns
+    if not sys.stdout.isatty() or len(cells) > _MOST_ROWS_DRAWN or too_wide:
         pads = [str.ljust] * (len(headers) - figures) + [str.rjust] * figures
         say(*("  ".join(map(call, pads, row, widths)).rstrip() for row in cells))
         return

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import plotext
 from rich.bar import Bar
@@ -72,11 +72,16 @@ def _draw(console: Console, series: dict[str, _Points], every_secs: int) -> None
     in_colour = console.color_system and not console.no_color
     for (name, points), colour, mark in zip(series.items(), _COLOURS, _MARKS_WITHOUT_COLOUR, strict=False):
         times, values = zip(*points, strict=True)
-        marker = plotext.marker("braille" if in_colour else mark, colour.replace("yellow", "orange"))
-        line = plot.signal(times, list(map(float, values)), marker=marker).lines()
-        for index, (before, at) in enumerate(pairwise(times), start=1):
-            if at - before > every_secs:  # a line across a gap would show values that nobody measured
-                line.line(index, False)
+        # A line across a gap would show values that nobody measured. A point between two gaps needs a larger mark.
+        gaps = [True, *(at - before > every_secs for before, at in pairwise(times)), True]
+        fine, large = (
+            plotext.marker(symbol if in_colour else mark, colour.replace("yellow", "orange"))
+            for symbol in ("braille", "•")
+        )
+        markers = [large if all(around) else fine for around in pairwise(gaps)]
+        line = plot.signal(times, list(map(float, values)), marker=markers).lines()
+        for index in compress(range(1, len(times)), gaps[1:]):
+            line.line(index, False)
         plot.draw(line)
         legend.append(Text.assemble(("━━" if in_colour else mark, colour), f" {name}"))
 

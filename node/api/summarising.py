@@ -12,7 +12,7 @@ from node.errors import Invalid, NodeError, close_names, command, quoted
 from node.runtime import View
 from node.stats import chain, reading
 from node.stats.answer import Answer
-from node.stats.summary import PARTS
+from node.stats.summary import PARTS, PERIOD
 from node.store import Reading, Schema
 from node.values import limits
 from node.values.times import format_time
@@ -72,6 +72,9 @@ def _check(tx: Reading, schemas: list[Schema], request: wire.Stats) -> None:
     # A misspelt name would otherwise give an answer that only looks right.
     seen = [tx.known_fields(each.id) for each in schemas]
     if schema.info.any_fields and None not in seen and (known := {name for each in seen for name in each or ()}):
+        for part in PARTS if PERIOD in known and request.field + PARTS[0] not in known else ():
+            if (stem := request.field.removesuffix(part)) != request.field and stem + PARTS[-1] in known:
+                raise Invalid(f"{quoted(request.field)} is part of a rollup's summary.", f"Ask for {quoted(stem)}.")
         known |= {*schema.info.fields, *(name.removesuffix(PARTS[0]) for name in known)}
         if unknown := [name for name in names if name not in known]:
             close = close_names(unknown[0], known)

@@ -39,6 +39,25 @@ def test_a_change_that_takes_any_live_row_asks(real, answer, code, left):
     assert (status, real.client.count("S")) == (code, left)
 
 
+@pytest.mark.parametrize(
+    ("options", "columns", "expected"),
+    [
+        (["--by", "host", "--every", "1d"], 80, "2024-03-02 +1 +1,234,568"),
+        (["--by", "host"], 30, "2 +-0.5 +1,234,568 +617,284 +1,234,567 +1,234,568"),
+        (["--by", "host", "--chart"], 80, "617,284 █+"),
+        (["--by", "host", "--every", "1d", "--chart"], 80, "(?s)1,500,000.*2024-03-01 +2024-03-02"),
+    ],
+)
+def test_stats_draws_whole_figures_and_leaves_names_as_text(real, options, columns, expected):
+    real.client.create_schema("S", hash_field="host", time_field="time")
+    values = {"2024-03-01": -0.5, "2024-03-02": 1234567.8}
+    real.client.put_many("S", [{"host": "[b]\a", "time": day, "v": value} for day, value in values.items()])
+    status, shown = on_terminal(real, "stats", "--schema", "S", "--field", "v", *options, env={"COLUMNS": str(columns)})
+    plain = re.sub(r"\x1b\[[0-9;]*m", "", shown)
+    assert (status, "[b]\\u0007" in plain) == (0, True)
+    assert re.search(expected, plain), plain
+
+
 def test_a_delete_takes_the_times_that_it_showed_when_it_asked(real):
     real.client.create_schema("S", time_field="time")
     real.client.put_many("S", [{"time": int(time.time()) - age} for age in (1, 10**6)])

@@ -235,6 +235,12 @@ def test_a_target_that_would_keep_nothing_is_pointed_out(rolling):
         assert ("expire as they are made" in rolling.retention_cli("get", "Raw").stdout) == pointed_out
 
 
+def test_a_part_of_a_summary_is_not_taken_for_a_field(rolling):
+    write(rolling, (0, 1))
+    rolling.sweep()
+    assert 'Ask for "load"' in rolling.cli("stats", "--schema", "Hourly", "--field", "load_max", code=2).stderr
+
+
 def test_stats_says_when_the_target_is_gone(rolling):
     drop(rolling)
     assert "no such schema" in rolling.stats("Raw", "load").notes[0]
