@@ -27,8 +27,8 @@ from node.wire.schemas import EXPORT_FIELDS
 AddRow = Callable[[Loader, Fields, int], Added]
 
 _FIRST_SLICE_ROWS = 1024
-# How long a slice aims to hold the write lock: while others wait for it, and while nobody does.
-_SHARED_HOLD_US = 2_000
+# How long a slice aims to hold the write lock: while others write too, and while nobody does.
+_SHARED_HOLD_US = 3_000
 _LONE_HOLD_US = 50_000
 
 _FEWEST_ROWS_FOR_A_SCAN = 8
@@ -41,6 +41,7 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
 
     `add` takes the place of the rule for rows that share a time. It gets at least each row whose time is taken.
     """
+    writes_if_alone = node.store.writes
     batch = Batch(request.rows, request.columns)
     check_batch_size(batch, limits.IMPORT_ROWS)
     resume = Resume.parse(request.resume)
@@ -58,7 +59,9 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
         for count in _COUNTS:
             setattr(total, count, getattr(total, count) + getattr(report, count))
         total.rejections += report.rejections
-        slice_rows = work.next_size()
+        # A writer that has come once is likely to come again, even if it is not waiting just now.
+        writes_if_alone += 1
+        slice_rows = work.next_size(is_shared=node.store.writes != writes_if_alone)
     total.rejections.sort(key=lambda rejection: rejection.index)
     total.rejected, total.resume = len(total.rejections), resume.token()
     return total
@@ -93,10 +96,10 @@ class _Slice:
         self._others_waited = node.store.others_wait
         return report, part.resume()
 
-    def next_size(self) -> int:
+    def next_size(self, *, is_shared: bool) -> int:
         """The rows for the next slice, judging by how long this one has taken."""
         held_us = max(self._node.guard.clock.elapsed_us() - self._began_us, 1)
-        wanted_us = _SHARED_HOLD_US if self._others_waited else _LONE_HOLD_US
+        wanted_us = _SHARED_HOLD_US if is_shared or self._others_waited else _LONE_HOLD_US
         return max(min(self.rows * wanted_us // held_us, 4 * self.rows), 1)
 
     def _in_bulk(self, loader: Loader, new: NewRows, written: range, report: Imported) -> None:

@@ -193,7 +193,7 @@ def test_an_import_shortens_its_slices_while_others_wait(node, clock, monkeypatc
     sizes, real = [], node.runtime.guard.reserve_write_times
     monkeypatch.setattr(node.runtime.guard, "reserve_write_times", reserve)
     assert max(slice_sizes("Alone", False)) >= 4096
-    assert max(slice_sizes("Shared", True)[1:]) <= 512
+    assert max(slice_sizes("Shared", True)[1:]) <= 768
 
 
 def test_a_cap_by_write_time_keeps_the_rows_that_came_last_in_the_file(node):
