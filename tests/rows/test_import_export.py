@@ -210,3 +210,19 @@ def test_requests_bring_whole_blocks_of_partitions_that_take_turns():
     sent = [request for request in packing.requests(read, 500, "host") if request.lines]
     assert [len(request.lines) for request in sent] == [384, 384, 384, 384, 464]
     assert [n for request in sent for n in request.columns["n"]] == list(range(2000))
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+def test_followers_hear_each_live_row_of_an_import_once(node, ragged):
+    node.series(ages=[5], hashes="b")
+    node.set_retention("Series", "30s")
+    heard = []
+    node.runtime.store.publish = lambda events: heard.extend(line for event in events for _, line in event.lines)
+    many = [
+        {"host": host, "time": START_SECS - age, f"v{age % 2 * ragged}": age}
+        for host, count in (("a", 40), ("b", 8), ("c", 1))
+        for age in range(count)
+    ]
+    assert node.import_rows("Series", many).already_expired == 9
+    live = [row for row in many if row["time"] >= START_SECS - 30]
+    assert sorted(json.dumps(line["fields"]) for line in heard) == sorted(map(json.dumps, live))
