@@ -56,8 +56,8 @@ def test_a_byte_cap_takes_only_rows_that_are_over_it_whatever_happens_between_sl
     node, clock, one_batch_a_turn, monkeypatch, seed
 ):
     """After each slice, the rows that are newer than each erased one must have filled the cap, as things then stood."""
-    monkeypatch.setattr("node.store.expiry.byte_cap._LEAST_WORK", 40)
-    chance, hashes, kept = random.Random(seed), "abcdef", 300
+    monkeypatch.setattr("node.store.expiry.byte_cap._LEAST_WORK", 40 if seed < 4 else 256)
+    chance, hashes, kept = random.Random(seed), "abcdef" if seed < 4 else list(map(chr, range(33, 127))), 300
     free_ages = chance.sample(range(1, 50_000), 20_000)
     node.create_schema("Series", hash_field="host", time_field="time")
     node.import_rows("Series", [row(free_ages.pop(), chance.choice(hashes)) for _ in range(1500)])
@@ -94,12 +94,25 @@ def test_a_byte_cap_takes_only_rows_that_are_over_it_whatever_happens_between_sl
     def counted(rows):
         return sorted(each for each in rows - pinned if -HOUR < each[0] < DAY)
 
-    before, is_running = stored(), True
-    while is_running:
+    before = stored()
+    for _ in range(150):
         is_running, after = node.one_round(), stored()
         assert before - after <= set(counted(before)[kept:])
         interfere(after)
         before = stored()
+        if not is_running:
+            break
     node.sweep()
     assert (counted(stored()), problems(node)) == (counted(before)[:kept], [])
     assert {entry.reason for entry in ledger(node)} <= {"max-bytes", "delete"}
+
+
+def test_a_late_write_does_not_hide_a_partition_from_a_byte_caps_plan(node, one_batch_a_turn):
+    hashes = [f"{n:03}" for n in range(300)]
+    node.create_schema("Series", hash_field="host", time_field="time")
+    node.import_rows("Series", [row(age - n, hash) for n, hash in enumerate(hashes) for age in (2000, 1000)])
+    node.set_retention("Series", max_bytes=300 * (ROW_BYTES + 2), confirm=True)
+    assert (node.one_round(), node.stored()) == (True, 600)
+    node.put_many("Series", [row(3000, hash) for hash in hashes[200:]])
+    node.tick()
+    assert node.ages() == list(range(1000, 700, -1))

@@ -91,6 +91,7 @@ class Session:
         self.partitions: dict[tuple[int, str], Any] = {}
         self.changed_partitions: list[Any] = []
         self.watches: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        self.next_block_id = 1
         self.unwritten: list[Callable[[], None]] = []
         self.events: list[Event] = []
 

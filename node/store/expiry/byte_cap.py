@@ -2,7 +2,8 @@
 
 Taking them strictly oldest first would visit every partition again and again. So each round plans which row is the
 last to go, and then erases up to that row a partition at a time. New rows cannot make a plan wrong. The loss of other
-rows can, so that ends the round, and plans then shrink, down to one that is made and begun in a single transaction.
+rows can, once it is more than the excess that the plan leaves. That ends the round, and plans then leave half of the
+excess and shrink, down to one that is made and begun in a single transaction.
 """
 
 from collections.abc import Generator, Iterator
@@ -33,6 +34,7 @@ class ByteCap:
         self.is_stuck = False
         self._counted_us = 0
         self._took_rows = False
+        self._slack = 0  # how far over the cap the schema still is when only the plan's last row is left to go
 
     def excess(self) -> int:
         """True only once the counters are up to date. Before that it is too high, unless some edge is too narrow."""
@@ -47,22 +49,23 @@ class ByteCap:
             yield from self._recount()
             if self.is_stuck or (excess := self.excess()) <= 0:
                 return
-            self.watch.lost_rows = self._took_rows = False
-            last, hashes = yield from self._plan(excess, most_work, by_block=by_block)
+            leave = excess // 2 if self.watch.lost_bytes else 0
+            self.watch.lost_bytes, self._slack, self._took_rows = 0, excess, False
+            last, hashes = yield from self._plan(excess, leave, most_work, by_block=by_block)
             if self._plan_holds():
                 if last is None:
                     return
                 fill = partial(self._fill_through, last)
                 yield from (Claim(REASON, hashes[id], fill) for id in sorted(hashes) if self._plan_holds())
                 yield None
-                if self._plan_holds() and not (by_block or self._took_rows):  # the rest lies in a damaged block
-                    return
+                if self._plan_holds() and not (by_block or self._took_rows or self.watch.lost_bytes):
+                    return  # the rest lies in a damaged block
             # A plan by block opens nothing, and stops short by part of a block in each partition. One by row follows.
             by_block = not by_block
             most_work = min(2 * most_work, _MOST_WORK) if self._plan_holds() else max(most_work // 16, _LEAST_WORK)
 
     def _plan_holds(self) -> bool:
-        return not self.watch.lost_rows and self._view.now_us - self._counted_us <= MINUTE_US
+        return self.watch.lost_bytes < self._slack and self._view.now_us - self._counted_us <= MINUTE_US
 
     def _recount(self) -> Claims:
         session, schema, waiting = self._session, self._schema, self.watch.changed
@@ -102,7 +105,7 @@ class ByteCap:
         return True
 
     def _plan(
-        self, excess: int, most_work: int, *, by_block: bool
+        self, excess: int, leave: int, most_work: int, *, by_block: bool
     ) -> Generator[None, None, tuple[Rank | None, dict[int, str]]]:
         """The rank of a row that is over the cap, as all before it then are, and their partitions' hashes by id."""
 
@@ -117,10 +120,11 @@ class ByteCap:
                 if entry:
                     # Each partition that has rows in their grace is opened before the first row comes. A plan that
                     # then ended at once would pay for them all to erase one row.
-                    most_work += 2 * work if last is None else 0
+                    if last is None:
+                        most_work += 2 * work if may_pause else work
                     last, size, hashes[last[1]] = entry
-                    excess -= size
-                    if excess <= 0 or work >= most_work:
+                    self._slack, excess = excess, excess - size
+                    if excess <= leave or work >= most_work:
                         break
                 if may_pause and work >= pause_at:
                     pause_at += _LEAST_WORK

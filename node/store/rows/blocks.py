@@ -86,7 +86,7 @@ class Block(Struct, gc=False):
     def _damaged(self, session: Session) -> DamagedBlock:
         label, hash = session.one(
             "SELECT label, hash FROM partitions p JOIN schemas s ON s.id = p.schema WHERE p.id = ?", (self.part,)
-        )
+        ) or ("", "")  # a byte cap's plan may outlive the partition
         return DamagedBlock(
             f"A block of {self.rows} rows in {label} is damaged: the keys from {keys.key_text(*self.first)} to "
             f"{keys.key_text(*self.last)}{f' in partition {quoted(hash)}' if hash else ''}.",
@@ -158,10 +158,13 @@ def cut_up(indexes: range, most: int) -> list[range]:
 
 
 def replace(session: Session, old: list[Block], new: list[Block]) -> None:
+    if not (old or new):
+        return
     db = session.db
-    # Bodies go at the end of their table, so that a commit fills whole pages and dirties few. None gets the id of one
-    # that it replaces, since a byte cap's plan may still have that block's entry, and would then read the wrong rows.
-    first_id = session.one("SELECT coalesce(max(id), 0) + 1 FROM block_bodies") if new else 0
+    # Bodies go at the end of their table, so that a commit fills whole pages and dirties few. None gets the id of an
+    # earlier one, since a byte cap's plan may still have that block's entry, and would then read the wrong rows.
+    first_id = max(session.one("SELECT coalesce(max(id), 0) + 1 FROM block_bodies"), session.next_block_id)
+    session.next_block_id = first_id + len(new)
     if old:
         before = db.total_changes()
         db.executemany(

@@ -130,11 +130,11 @@ def swap(session: Session, swaps: list[tuple[Partition, list[Block], list[Block]
     """Each partition's new blocks have every row of its old ones, so its oldest row is still there."""
     blocks.replace(session, [b for _, old, _ in swaps for b in old], [b for _, _, new in swaps for b in new])
     for partition, old, new in swaps:
-        lost = partition.lost_oldest, partition.lost_rows
+        lost = partition.lost_oldest, partition.lost_bytes
         for sign, each in ((-1, old), (1, new)):
             for block in each:
                 partition.count_block(session, block, sign)
-        partition.lost_oldest, partition.lost_rows = lost
+        partition.lost_oldest, partition.lost_bytes = lost
 
 
 def unpack(session: Session, partition: Partition, piece: Packed) -> None:

@@ -92,7 +92,7 @@ class Partition(Struct, gc=False, eq=False):
     # The rest is what the next flush needs.
     stored: tuple[Any, ...] | None = None
     notice_after_us: int = 0
-    lost_rows: bool = False
+    lost_bytes: int = 0
     lost_oldest: bool = False
     cuts: dict[int | None, tuple[Block, Sequence[int]]] | None = None
 
@@ -101,7 +101,7 @@ class Partition(Struct, gc=False, eq=False):
         self.rows += sign
         stamp, deadline, recency, size = row.stamp, row.deadline, row.recency, row.size
         if sign < 0:
-            self.lost_rows = True
+            self.lost_bytes += size
             self.lost_oldest |= stamp == self.oldest or (deadline is not None and deadline == self.first_deadline)
         elif row.at > self.top:
             self.top = row.at
@@ -145,7 +145,7 @@ class Partition(Struct, gc=False, eq=False):
             self.top = max(self.top, times[-1])
             self.note_new(times[0], times[-1], max(sizes))
         else:
-            self.lost_rows = True
+            self.lost_bytes += sum(sizes)
 
     def note_packable(self, first: int, rows: int) -> None:
         if not self.packable or first < self.pack_from:
@@ -172,7 +172,7 @@ class Partition(Struct, gc=False, eq=False):
         self.rows += sign * block.rows
         self.packed += sign * block.rows
         if sign < 0:
-            self.lost_rows = True
+            self.lost_bytes += block.size
             self.lost_oldest |= block.first_at == self.oldest
         elif block.last_at > self.top:
             self.top = block.last_at
@@ -210,6 +210,7 @@ class Partition(Struct, gc=False, eq=False):
 
 _COLUMNS = ["class" if name == "cls" else name for name in Partition.__struct_fields__]
 _ID, _CLASS, _UNDATED = (_COLUMNS.index(name) for name in ("id", "class", "undated"))
+_BYTES, _OLDEST = _COLUMNS.index("bytes"), _COLUMNS.index("oldest")
 _SELECT = f"SELECT {', '.join(_COLUMNS[: _ID + 2])} FROM partitions WHERE schema = ?"
 ADD_TO_CLASS = """INSERT INTO classes (schema, class, rows, bytes, disk, undated) VALUES (?, ?, ?, ?, ?, ?)
     ON CONFLICT DO UPDATE SET rows = rows + ?3, bytes = bytes + ?4, disk = disk + ?5, undated = undated + ?6"""
@@ -220,7 +221,7 @@ class Watch:
 
     def __init__(self) -> None:
         self.own_transaction = 0
-        self.lost_rows = False
+        self.lost_bytes = 0  # of rows that have gone, or have moved so that a walk may miss them
         self.changed: set[str] = set()
 
 
@@ -285,7 +286,7 @@ def own_bytes(hash: str) -> int:
 def unstored_bytes(session: Session, schema: Schema) -> int:
     """What the next flush will add to the bytes that the schema's byte cap counts."""
     changed = (p for p in session.changed_partitions if p.schema.id == schema.id and schema.spec.covers(p.cls))
-    return sum(p.bytes - p.stored[_COLUMNS.index("bytes")] for p in changed)
+    return sum(p.bytes - p.stored[_BYTES] for p in changed)
 
 
 def find_oldest(session: Session, ordering: Ordering, partitions: list[Partition]) -> None:
@@ -353,9 +354,11 @@ def _flush(session: Session) -> None:
         else:
             updates[tuple(map(ne, new[_CLASS:], old[_CLASS:]))].append(new)
         if session.watches and (watch := session.watches.get(schema_id)) and watch.own_transaction != session.begun:
-            watch.lost_rows |= partition.lost_rows
+            # A walk takes partitions by their oldest row, so one that gets an older row may end up behind it.
+            has_moved = (partition.oldest or NEVER) < (old[_OLDEST] or 0)
+            watch.lost_bytes += partition.lost_bytes + (old[_BYTES] if has_moved else 0)
             watch.changed.add(partition.hash)
-        partition.stored, partition.lost_rows, partition.lost_oldest = None, False, False
+        partition.stored, partition.lost_bytes, partition.lost_oldest = None, 0, False
     for columns, rows in updates.items():
         session.run_many(_update_sql(columns), rows)
     if emptied:
