@@ -108,6 +108,8 @@ def restore(
         yield from reply.notes
         yield "Rows that were erased since the backup are back, even on request, and pins made since are gone."
         yield f"The node is paused, with {counted(reply.rows_overdue, 'row')} overdue; expired rows are hidden."
-        yield "To keep them, lengthen or clear the policy, or pin them. Then: lastdb schema-retention resume"
+        if reply.rows_overdue:
+            yield "To keep them, lengthen or clear the policy, or pin them."
+        yield "To let the sweep erase again: lastdb schema-retention resume"
 
     output.show(progress.call(routes.RESTORE, wire.BackupRef(*_place(destination), id, _key_text(identity))), render)

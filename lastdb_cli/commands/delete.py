@@ -88,7 +88,7 @@ def _remnants(remnants: Iterable[Remnant], hash: str | None) -> Iterator[str]:
     for each in remnants:
         if each.kind == "rollup":
             look = command("query", "--schema", each.name, *(("--hash", hash) if hash else ()))
-            yield f"The rollup {each.name} still has summaries of that time. See: {look}"
+            yield f"The rollup {each.name} still has summaries of such rows. See: {look}"
         elif each.kind == "policy":
             look = command("schema-retention", "get", "--schema", each.name)
             yield f"The policy still names that partition. See: {look}"

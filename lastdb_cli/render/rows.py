@@ -1,5 +1,6 @@
 """Rows as a table, and what a read has to say about the rows that it left out."""
 
+import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -16,10 +17,20 @@ from node.wire.rows import Exported, Page, skipped_damage
 
 P = TypeVar("P", bound=Page | Exported)
 
+# With less room than this, a table folds its cells into columns of single letters.
+_NARROWEST_COLUMN = 8
+
 
 def table(rows: list[Fields], total: int, time_fields: Collection[str | None]) -> None:
-    if names := list(dict.fromkeys(chain.from_iterable(rows))):
-        output.table(names, ([_cell(row.get(name, ""), name in time_fields) for name in names] for row in rows))
+    """Rows with too many fields for the terminal's width, as a rollup's are, get a line for each field."""
+    names = list(dict.fromkeys(chain.from_iterable(rows)))
+    shown = [{name: _cell(value, name in time_fields) for name, value in row.items()} for row in rows]
+    if len(names) * _NARROWEST_COLUMN > shutil.get_terminal_size().columns:
+        width = max(map(len, names))
+        for row in shown:
+            output.say(*(f"{name:{width}}  {cell}" for name, cell in row.items()), "")
+    elif names:
+        output.table(names, ([row.get(name, "") for name in names] for row in shown))
     output.note(counted(total, "row") if len(rows) >= total else f"{len(rows)} of {total} rows; --limit 0 shows all.")
 
 

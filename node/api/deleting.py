@@ -67,12 +67,7 @@ def delete(node: Node, request: Delete) -> Deleted:
 def _times(schema: Schema, request: Delete, now_us: int) -> tuple[int, int] | None:
     if request.since is None and request.until is None:
         return None
-    since_us, until_us = times = addresses.time_range_us(request.since, request.until, now_us)
-    if since_us >= until_us:
-        raise Invalid(
-            f"--since ({format_time(since_us)}) is not before --until ({format_time(until_us)}).",
-            "--since is the older of the two, as in --since 30d --until 7d.",
-        )
+    times = addresses.time_range_us(request.since, request.until, now_us)
     # A chunk is erased whole, and has samples of one clock hour.
     if schema.has_chunks and (inside := [at for at in times if at % HOUR_US and at != keys.DATED_END_US]):
         raise Invalid(

@@ -17,6 +17,7 @@ from node.runtime import View
 from node.stats.where import Where
 from node.store import Reading, Schema, Span, keys
 from node.values import limits
+from node.values.times import format_time
 from node.wire import rows as wire
 from node.wire.base import Fields, Key
 
@@ -155,6 +156,12 @@ def _within_times(schema: Schema, span: Span, request: wire.Query, now_us: int) 
 
 def span_of(schema: Schema, hash: str | None, since: wire.Time | None, until: wire.Time | None, now_us: int) -> Span:
     """The rows that `query` reads with this --hash, --since and --until."""
+    since_us, until_us = addresses.time_range_us(since, until, now_us)
+    if since is not None and until is not None and since_us > until_us:
+        raise Invalid(
+            f"--since ({format_time(since_us)}) is after --until ({format_time(until_us)}).",
+            "--since is the older of the two, as in --since 30d --until 7d.",
+        )
     (span,) = _spans(schema, wire.Filter(hash_key=hash))
     return _within_times(schema, span, wire.Query(schema.label, since=since, until=until), now_us)
 

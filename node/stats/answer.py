@@ -39,7 +39,7 @@ class Answer:
     def add(self, rows: Rows, label: str) -> None:
         """The rows are in time order, and come from the schema with that label."""
         request, rollup = self._request, is_rollup(rows)
-        if request.field not in rows.names and not (rollup and has_summary(rows, request.field)):
+        if request.field not in rows.names and not (rollup and has_summary(rows.names, request.field)):
             return
         if request.where:
             if rollup:
@@ -120,7 +120,7 @@ class Answer:
             count, least, most, total, last, _ = combined(self._groups.pop((by, start_us)))
             values = (msgspec.json.decode(value) if rank == _NESTED else value for rank, value in by)
             time = format_time(start_us) if self._every_us else None
-            mean, total = (least, total) if least == most else (_rounded(total / count), total)
+            mean = least if least == most else _rounded(total / count)
             named = dict(zip(self._request.by, values, strict=True))
             groups.append(wire.Group(named, time, count, least, most, mean, _rounded(total), last))
         return wire.StatsReply(groups, self._skipped, sorted(self._notes))

@@ -4,7 +4,7 @@ It works on runs of rows, which `edges` bound: run N is the rows from edges[N] u
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from math import fsum
 from typing import Any
@@ -23,8 +23,8 @@ def is_rollup(rows: Rows) -> bool:
     return PERIOD in rows.names and ROWS in rows.names
 
 
-def has_summary(rows: Rows, field: str) -> bool:
-    return all(field + part in rows.names for part in PARTS)
+def has_summary(names: Collection[str], field: str) -> bool:
+    return all(field + part in names for part in PARTS)
 
 
 def whole_numbers(rows: Rows, name: str) -> list[int]:
@@ -40,7 +40,7 @@ def summarise(rows: Rows, field: str, edges: Sequence[int]) -> tuple[Sequence[Su
     nothing = [None] * (len(edges) - 1)
     if is_rollup(rows):
         skipped = _skipped_before(rows, field, edges)
-        if not has_summary(rows, field):
+        if not has_summary(rows.names, field):
             return nothing, skipped
         read = [numbers(rows.column(field + part), LARGEST_SUM) for part in PARTS]
         columns, combine = [column for column, _ in read], _of_summaries
@@ -104,17 +104,16 @@ def _total(values: Sequence[Number]) -> Number:
 
 
 def _skipped_before(rows: Rows, field: str, edges: Sequence[int]) -> list[int]:
-    """A rollup row leaves a field out of `_skipped` when it has the field's one value, which says as much."""
+    """For each run of rollup rows, how many of the samples' values were not numbers."""
     if SKIPPED not in rows.names and field not in rows.names:
         return [0] * (len(edges) - 1)
+
+    def skipped(counts: Any, one_value: Any, samples: int) -> int:
+        if one_value is not None and number(one_value) is None:  # every sample had it, so `_skipped` need not say
+            return samples
+        return int(number(counts.get(field)) or 0) if type(counts) is dict else 0
+
     absent = [None] * len(rows.times)
     listed, cells = (rows.column(name) if name in rows.names else absent for name in (SKIPPED, field))
-    each = [
-        count
-        if cell is not None and number(cell) is None
-        else int(number(counts.get(field)) or 0)
-        if type(counts) is dict
-        else 0
-        for counts, cell, count in zip(listed, cells, whole_numbers(rows, ROWS), strict=True)
-    ]
+    each = list(map(skipped, listed, cells, whole_numbers(rows, ROWS)))
     return [sum(each[low:high]) for low, high in pairwise(edges)]

@@ -297,3 +297,15 @@ def test_a_changed_period_loses_nothing_and_clearing_it_ends_the_rollup(rolling)
     assert [(row["_period_seconds"], row["load_sum"]) for row in rolling.query("Hourly")] == [(HOUR, 3), (600, 4)]
     cleared = json_lines(rolling.retention_cli("clear", "Raw", "--only", "roll-up", "--json").stdout)[0]
     assert cleared["retention_policy"]["into"] is None
+
+
+def test_a_field_that_is_named_like_part_of_a_summary_is_not_taken_for_it(rolling):
+    write(rolling, (0, {"load": 1, "load_max": 8}), (60, {"load": 2, "load_max": 8}))
+    write(rolling, (HOUR, {"load": 8, "load_max": 16}), (2 * HOUR, {"load": 8, "load_max": "none"}))
+    for _ in ("waiting", "swept"):
+        assert totals(rolling, where={"load_max": 8}) == [(2, 3, 2)]
+        reply = rolling.stats("Raw", "load", by="load_max")
+        assert [group.by["load_max"] for group in reply.groups] == [8, 16, None]
+        assert "load_max" in reply.notes[0]
+        assert rolling.stats("Raw", "load_max").groups[0].sum == 32
+        rolling.sweep()

@@ -148,6 +148,7 @@ def test_rows_whose_keys_are_not_times_go_by_their_last_write(node, clock, key):
         (["--field", "load", "--by", "time"], "--every"),
         (["--field", "host"], "--by"),
         (["--field", "load", "--every", "5"], "no unit"),
+        (["--field", "load", "--since", "1d", "--until", "2d"], "--since is the older"),
         (["--field", "load", "--chart"], "needs --every or --by"),
     ],
 )
