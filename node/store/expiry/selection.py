@@ -52,6 +52,8 @@ class Walk:
     def __init__(self, view: View, *, expired: bool, caps: bool) -> None:
         self.view, self._session, self._schema = view, view.session, view.schema
         self.made_for = (view.session, view.session.generation, caps)
+        policy = view.schema.rules.policy
+        self._takes_ranges = view.may_take_ranges and not (policy.into or policy.archive or view.schema.has_chunks)
         self._byte_cap = byte_cap.ByteCap(view)
         self._claims = self._all_claims(expired=expired, with_caps=caps)
         self._claim: Claim | None = None
@@ -108,10 +110,7 @@ class Walk:
 
     def _expired(self, reason: str, ordering: Ordering) -> Claims:
         claim = Claim(reason, "", partial(self._fill_expired, ordering))
-        policy, is_short = self._schema.rules.policy, "false"
-        reads_rows = policy.into or policy.archive or self._schema.has_chunks
-        if ordering is BY_KEY and self.view.may_take_ranges and not reads_rows:
-            is_short = key_ranges.IS_SHORT
+        is_short = key_ranges.IS_SHORT if ordering is BY_KEY and self._takes_ranges else "false"
         for bound in self._schema.rules.erasable_bounds(self.view.now_us):
             if bound.ordering is ordering:
                 for page in in_order.by_oldest(self._session, self._schema, *bound, _PARTITIONS_A_PAGE, is_short):
@@ -143,6 +142,14 @@ class Walk:
         erasable_us = view.now_us - rules.grace_us(partition.cls)
         start, end = view.start(partition, ordering), (rules.cutoff_us(ordering, partition.cls, erasable_us), 0, b"")
         by_age = rules.cutoff_us(view.age, partition.cls, erasable_us) if ordering is BY_DEADLINE else 0
+        has_edges = partition.live_from or partition.live_below
+        if ordering is BY_KEY and self._takes_ranges and partition.packed and not has_edges:
+            most = due.room_in_blocks()
+            if most and (whole := key_ranges.first_blocks(self._session, partition, end[0], most)):
+                due.take_blocks(whole)
+                if len(whole.counts) == most or whole.has_plain_rows:
+                    return False
+                start = in_order.after((whole.last_at, 0, whole.last_rest))
         for piece in in_order.pieces(self._session, partition, ordering, start, end, stamp_from=by_age):
             if not view.take(due, partition, piece):
                 return False

@@ -28,10 +28,11 @@ MOST_BYTES = 16 * 1024
 LARGEST_ROW_BYTES = MOST_BYTES // 4
 # A partition's plain rows are packed once there are this many. Waiting for more would cost more page writes.
 WORTH_PACKING_ROWS = 16
-_OVERHEAD_BYTES = 48
+OVERHEAD_BYTES = 48
 
 COLUMNS = "b.part, b.first_at, b.first_rest, b.last_at, b.last_rest, b.rows, b.bytes, b.stored, b.id"
 BODY = "(SELECT body FROM block_bodies WHERE id = b.id)"
+DELETE_BODIES = "DELETE FROM block_bodies WHERE id IN (SELECT value FROM json_each(?))"
 # The body of the block of partition `p` whose keys span the position (:at, :rest). It is empty if the body is missing.
 BODY_AROUND = f"""(SELECT iif((b.first_at, b.first_rest) <= (:at, :rest), coalesce({BODY}, x''), NULL) FROM blocks b
     WHERE b.part = p.id AND (b.last_at, b.last_rest) >= (:at, :rest) ORDER BY b.last_at, b.last_rest LIMIT 1)"""
@@ -73,7 +74,7 @@ class Block(Struct, gc=False):
 
     @property
     def disk_bytes(self) -> int:
-        return self.stored + _OVERHEAD_BYTES
+        return self.stored + OVERHEAD_BYTES
 
     def open(self, session: Session) -> Columns:
         if self.opened is None:
@@ -173,8 +174,7 @@ def replace(session: Session, old: list[Block], new: list[Block]) -> None:
         )
         if (matched := db.total_changes() - before) != len(old):
             raise WrongErasure(f"{len(old)} blocks were chosen but {matched} matched")
-        ids = _encode([block.id for block in old])
-        db.execute("DELETE FROM block_bodies WHERE id IN (SELECT value FROM json_each(CAST(? AS TEXT)))", (ids,))
+        db.execute(DELETE_BODIES, (str([block.id for block in old]),))
     if new:
         for id, block in enumerate(new, first_id):
             block.id = id

@@ -9,7 +9,7 @@ from node.store.catalog.schemas import Schema
 from node.store.engine.session import Event, Session, WrongErasure
 from node.store.rows import key_ranges, keys, partitions
 from node.store.rows.blocks import Packed
-from node.store.rows.key_ranges import KeyRange
+from node.store.rows.key_ranges import BlockRange, KeyRange
 from node.store.rows.orderings import NEVER, PINNED_ROW
 from node.store.rows.partitions import Entry, Partition
 from node.values import limits
@@ -23,7 +23,7 @@ Piece = list[Entry] | Packed
 _ENOUGH_WORK, _MOST_WORK = 96, 256
 _BLOCK_WORK, _RANGE_WORK, _PARTITION_WORK, _TRIM_WORK = 1, 3, 6, 14
 # Erased bytes are overwritten, and so pass through the WAL.
-_ENOUGH_BYTES = 256 * 1024
+_ENOUGH_BYTES, _BYTES_A_WORK, _MOST_BLOCKS = 256 * 1024, 2048, 16
 
 ERASE_KEY = f"DELETE FROM rows WHERE part = ? AND at = ? AND rest = ? AND exempt < {PINNED_ROW}"
 
@@ -35,6 +35,7 @@ class Due:
         self.reason = reason
         self.pieces: list[tuple[Partition, Piece]] = []
         self.ranges: list[KeyRange] = []  # only where nobody needs to read the rows first
+        self.block_ranges: list[BlockRange] = []
         self.batches: list[int] = []
         self.left: set[str] = set()  # the partitions of which `only` left rows out
         self.rows = self.bytes = self._work = 0
@@ -65,7 +66,8 @@ class Due:
                 return False
             head = piece if count <= room else piece[:room]
             if isinstance(head, Packed):
-                self._work += _BLOCK_WORK if len(head) == head.block.rows else _TRIM_WORK
+                is_whole = len(head) == head.block.rows
+                self._work += (_BLOCK_WORK if is_whole else _TRIM_WORK) + head.block.stored // _BYTES_A_WORK
                 self.bytes += head.block.stored
             else:
                 totals = list(accumulate([0 if row.chunk else row.size for row in head], initial=self.bytes))
@@ -94,6 +96,18 @@ class Due:
         batches[-1] += rows.rows
         self.rows, self.bytes, self._work = self.rows + rows.rows, self.bytes + rows.size, self._work + _RANGE_WORK
         return True
+
+    def room_in_blocks(self) -> int:
+        """How many whole blocks it can still take, each as a batch."""
+        if self._batch_keys < limits.ERASE_BATCH_KEYS or self._work >= _ENOUGH_WORK:
+            return 0
+        return min(_MOST_BLOCKS, (self._most_rows - self.rows) // limits.ERASE_BATCH_KEYS)
+
+    def take_blocks(self, blocks: BlockRange) -> None:
+        self.block_ranges.append(blocks)
+        self.batches += blocks.counts
+        self.rows, self.bytes = self.rows + sum(blocks.counts), self.bytes + blocks.stored
+        self._work += len(blocks.counts) * _BLOCK_WORK + blocks.stored // _BYTES_A_WORK
 
     def _add(self, partition: Partition, piece: Piece) -> None:
         self.pieces.append((partition, piece))
@@ -125,13 +139,15 @@ def erase(session: Session, schema: Schema, due: Due, caller: str, now_us: int) 
     """Erase the rows and audit each batch, in the caller's transaction. Returns the number of rows."""
     if not due.rows:
         return 0
-    hashes = [partition.hash for partition, _ in due.pieces] + [each.hash for each in due.ranges]
+    touched = dict.fromkeys([each for each, _ in due.pieces] + [each.partition for each in due.block_ranges])
+    hashes = [each.hash for each in touched] + [each.hash for each in due.ranges]
     if schema.pins.whole or not schema.pins.partitions.isdisjoint(hashes):
         raise WrongErasure(f"a batch of {schema.label} reached into a pin")
-    plain, files, packed, previous = [], [], 0, None
+    for partition in touched:
+        partitions.changing(session, schema, partition, now_us)
+    plain, files = [], []
+    packed = key_ranges.erase_blocks(session, due.block_ranges) if due.block_ranges else 0
     for partition, piece in due.pieces:
-        if partition is not previous:
-            previous = partitions.changing(session, schema, partition, now_us)
         if isinstance(piece, Packed):
             partition.cut(piece)
             packed += len(piece.indexes)
@@ -165,6 +181,8 @@ def erase(session: Session, schema: Schema, due: Due, caller: str, now_us: int) 
 
 def _event_lines(schema: Schema, due: Due) -> Iterator[tuple[str, Fields]]:
     counts = Counter({each.hash: each.rows for each in due.ranges})
+    for each in due.block_ranges:
+        counts[each.partition.hash] += sum(each.counts)
     for partition, piece in due.pieces:
         if schema.layout == "Hash" and isinstance(piece, list):
             counts.update(keys.key_text(row.at, row.rest) for row in piece)

@@ -1,20 +1,24 @@
-"""A quick way to erase the expired rows of short partitions, of which a schema may have hundreds of thousands.
+"""Quick ways to erase expired rows that nobody needs to read first: SQL counts them, and removes them as one range.
 
-Reading each such partition and its few rows into memory would cost three times as much as erasing them. So here SQL
-both counts the rows and keeps the counters. That is simple only for rows that have nothing but an age by key.
+A schema may have hundreds of thousands of short partitions, and reading each into memory would cost three times as
+much as erasing its rows. So SQL also keeps their counters, which is simple for rows that have only an age by key.
 """
 
 from collections.abc import Generator, Iterable
 from typing import NamedTuple
 
+import msgspec
+
 from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
+from node.store.engine.session import Session, WrongErasure
 from node.store.rows import blocks, partitions
 from node.store.rows.orderings import BY_KEY, NEVER
+from node.store.rows.partitions import Partition
 
 IS_SHORT = f"""p.rows < {blocks.WORTH_PACKING_ROWS} AND NOT (p.packed OR p.live_from OR p.live_below)
     AND p.first_deadline IS NULL AND p.last_n IS NULL AND p.disk < {2 * blocks.MOST_BYTES}"""
 ERASE = "DELETE FROM rows WHERE part = ? AND at < ? AND exempt = 0"
+ERASE_BLOCKS = "DELETE FROM blocks WHERE part = ? AND last_at <= ?"
 _CHOOSE = f"""SELECT ?1, p.hash, p.class, ?2, count(r.at), sum(r.size), sum({partitions.DISK_BYTES_SQL}), p.rows
     FROM partitions p CROSS JOIN {BY_KEY.table} WHERE p.id = ?1 AND p.schema = ?3 AND p.class = ?4 AND {IS_SHORT}
     AND {BY_KEY.within("0", "?2")}"""
@@ -58,3 +62,43 @@ def subtract(session: Session, schema: Schema, erased: list[KeyRange]) -> None:
     session.run(partitions.ADD_TO_CLASS, (schema.id, classes[0], -sum(rows), -sum(sizes), -disk, 0))
     for hash in hashes:
         session.partitions.pop((schema.id, hash), None)
+
+
+class BlockRange(NamedTuple):
+    """A partition's first blocks, through the key that ends the last. `ids` is JSON, and `counts` has their rows."""
+
+    partition: Partition
+    last_at: int
+    last_rest: bytes
+    ids: str
+    counts: list[int]
+    size: int
+    stored: int
+    has_plain_rows: bool  # among them
+
+
+_FIRST_BLOCKS = f"""SELECT last, (SELECT max(last_rest) FROM blocks WHERE part = ?1 AND last_at = last), ids, counts,
+        size, stored, ?4 AND EXISTS (SELECT 1 FROM {BY_KEY.table} WHERE {BY_KEY.within("?5", "last + 1", "?1")})
+    FROM (SELECT max(last_at) AS last, json_group_array(id) AS ids, json_group_array(rows) AS counts,
+            sum(bytes) AS size, sum(stored) AS stored
+        FROM blocks WHERE part = ?1 AND last_at < coalesce(
+            (SELECT last_at FROM blocks WHERE part = ?1 AND last_at < ?2 ORDER BY last_at LIMIT 1 OFFSET ?3), ?2))"""
+
+
+def first_blocks(session: Session, partition: Partition, below: int, most: int) -> BlockRange | None:
+    """Up to `most` blocks that end before `below`. Blocks that end at the same time are taken or left together."""
+    params = (partition.id, below, most, partition.rows > partition.packed, partition.oldest)
+    last_at, last_rest, ids, counts, *rest = session.one(_FIRST_BLOCKS, params)
+    return BlockRange(partition, last_at, last_rest, ids, msgspec.json.decode(counts), *rest) if last_at else None
+
+
+def erase_blocks(session: Session, ranges: list[BlockRange]) -> int:
+    """Returns the rows that they held. Their partitions must be `changing`."""
+    before, wanted = session.db.total_changes(), sum(len(each.counts) for each in ranges)
+    session.run_many(ERASE_BLOCKS, [(each.partition.id, each.last_at) for each in ranges])
+    if (matched := session.db.total_changes() - before) != wanted:
+        raise WrongErasure(f"{wanted} blocks were chosen but {matched} matched")
+    session.run_many(blocks.DELETE_BODIES, [(each.ids,) for each in ranges])
+    for each in ranges:
+        each.partition.lose_blocks(sum(each.counts), each.size, each.stored + blocks.OVERHEAD_BYTES * len(each.counts))
+    return sum(sum(each.counts) for each in ranges)

@@ -179,6 +179,12 @@ class Partition(Struct, gc=False, eq=False):
         if self.uncounted_from is None or block.last < self.uncounted_from:
             self.weigh_block(session, block, sign)
 
+    def lose_blocks(self, rows: int, size: int, disk: int) -> None:
+        """Its oldest blocks, all at once. Only for a partition whose edges leave out no row."""
+        self.rows, self.packed, self.ranked = self.rows - rows, self.packed - rows, self.ranked - rows
+        self.bytes, self.disk = self.bytes - size, self.disk - disk
+        self.lost_bytes, self.lost_oldest = self.lost_bytes + size, True
+
     def weigh_block(self, session: Session, block: Block, sign: int) -> None:
         self.disk += sign * block.disk_bytes
         rows, size = self.live_in(session, block) if self.live_from or self.live_below else (block.rows, block.size)
