@@ -61,7 +61,7 @@ def _pinned(reply: wire.Pinned) -> Iterator[str]:
     if reply.impact.rows_taken:
         yield f"{counted(reply.impact.rows_taken, 'row')} now due for erasure."
     yield from policies.undo_window(reply.schema, reply.undo)
-    if reply.pinned and not reply.rows:
+    if reply.pinned and reply.key.hash and not reply.rows:
         yield "It has no rows yet: check the spelling."
 
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 from msgspec import structs
 
 from node import activity
+from node.archive import files as archive_files
 from node.errors import Conflict, DiskFull, Invalid, command, quoted
 from node.retention import cadence, confirmation, policy
 from node.retention.clock_guard import ClockReading
@@ -71,7 +72,7 @@ def _change(
             for schema in schemas:
                 chain.check(tx, schema, after)
                 if (wanted_policy := after[schema.id]) and wanted_policy.archive:
-                    node.home.require_outside_data(wanted_policy.archive)
+                    node.home.check_destination(wanted_policy.archive)
         changes = count_rows(
             node,
             lambda tx: [
@@ -94,6 +95,10 @@ def _change(
                 tx.update_schema(schemas[0], proposal_open=False)
 
         if not given.dry_run:
+            for schema, change in real:
+                archive = change.after and change.after.archive
+                if archive and archive != (change.before and change.before.archive):
+                    archive_files.make_folder(schema, archive)
             commit_change(node, schemas, work)
             windows = node.state.undo_windows
             for schema, change in zip(schemas, changes, strict=True):

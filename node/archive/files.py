@@ -2,16 +2,20 @@
 
 import hashlib
 import re
+import shlex
 import zlib
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, Future
 from functools import cached_property
+from pathlib import Path
 
 import msgspec
 
 from node import records
 from node.chunk_files import Content
+from node.errors import Unavailable
 from node.store import RowGroup, Schema, keys
+from node.system import disk
 from node.values.times import to_datetime
 from node.values.units import DAY_US
 
@@ -53,10 +57,29 @@ def row_times(group: RowGroup) -> Sequence[int]:
 
 def folder(schema: Schema, day: int) -> str:
     """`day` counts from 1970. Query engines read such names as columns, and undo the escapes."""
+    return f"{_schema_folder(schema)}/date={to_datetime(day * DAY_US):%Y-%m-%d}"
+
+
+def make_folder(schema: Schema, address: str) -> None:
+    """This is done once, when the archive is set, so that a disk which is later not mounted can be noticed."""
+    if address.startswith("/"):
+        disk.make_private_folder(Path(address, _schema_folder(schema)))
+
+
+def require_folder(schema: Schema, address: str) -> None:
+    if address.startswith("/") and not (path := Path(address, _schema_folder(schema))).is_dir():
+        raise Unavailable(
+            f"{address} failed: its folder {path.name} has gone. Mount its disk, or make that folder again.",
+            shlex.join(["mkdir", "-p", str(path)]),
+            code="storage_error",
+        )
+
+
+def _schema_folder(schema: Schema) -> str:
     label = _NOT_IN_A_NAME.sub(lambda match: f"%{ord(match[0]):02X}", schema.label)
     if len(label.encode()) > _LONGEST_LABEL_BYTES:
         label = f"{re.sub('%..', '_', label)[:50]}~{hashlib.sha256(label.encode()).hexdigest()[:16]}"
-    return f"schema={label}/date={to_datetime(day * DAY_US):%Y-%m-%d}"
+    return f"schema={label}"
 
 
 class File:

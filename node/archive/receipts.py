@@ -20,12 +20,16 @@ _MOST_LOOKED_UP = 200
 
 
 def _versions(group: RowGroup) -> bytes:
-    """The keys of a group's rows and their write times, which change when a row is rewritten, in little memory."""
-    return msgpack.encode((group.hash, list(group.times), list(group.rests), list(group.written)))
+    """The keys of a group's rows, their write times and a digest of their content, in little memory.
+
+    The write times alone would miss an edit that is imported with its old `_written_at`.
+    """
+    content = xxh3_128_digest(group.content())
+    return msgpack.encode((group.hash, list(group.times), list(group.rests), list(group.written), content))
 
 
 def _each_version(versions: bytes) -> Iterator[tuple[Address, int]]:
-    hash, times, rests, written = msgpack.decode(versions)
+    hash, times, rests, written, _ = msgpack.decode(versions)
     return zip(zip(repeat(hash), zip(times, rests or repeat(b""), strict=False)), written, strict=True)
 
 

@@ -32,11 +32,15 @@ class Shipment:
         self._times: list[int] = []
 
     def check_receipts(self) -> int | None:
-        """Keep those whose files arrived. If some did not, returns the time for which their rows were chosen."""
+        """Drops those whose files never arrived. If there were any, returns the time for which their rows were due."""
+        files.require_folder(self._schema, self._destination.address)
         with self._store.reading() as tx:
             stored = tx.receipts(self._schema)
         here = [each for each in stored if each.destination == self._destination.address]
-        arrived = {file for file in {(each.folder, each.name) for each in here} if self._destination.has(*file)}
+        sent = {(each.folder, each.name) for each in here}
+        arrived = {file for file in sent if self._destination.has(*file)}
+        for file in sent - arrived:
+            self._destination.remove_partial(*file)
         void = {each.id: b"" for each in stored}
         for each in here:
             if (each.folder, each.name) in arrived:
@@ -61,6 +65,7 @@ class Shipment:
         self._store_receipts(named, due_us)
         for place in sorted(named):
             self._store.require_running()
+            files.require_folder(schema, self._destination.address)
             self._destination.put(*place, named.pop(place).content())
 
     def _fill(self, tx: Reading, schema: Schema, dues: Iterable[Due], by_day: dict[int, File]) -> None:

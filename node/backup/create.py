@@ -31,7 +31,7 @@ def _sweep_held_off(node: Node) -> Iterator[None]:
 
 def create(node: Node, destination: Destination, keep: int | None, recipient: str | None) -> tuple[Manifest, list[str]]:
     """Returns the new backup and the ids of those removed."""
-    node.home.require_outside_data(destination.address)
+    node.home.check_destination(destination.address)
     with node.maintenance():
         now_us = node.guard.now_us()
         with node.store.reading() as tx:

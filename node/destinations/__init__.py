@@ -28,6 +28,9 @@ class Destination(Protocol):
 
     def remove(self, folder: str, name: str) -> None: ...
 
+    def remove_partial(self, folder: str, name: str) -> None:
+        """Clears what a `put` that was cut short left behind, and never a whole file."""
+
     def remove_folder(self, folder: str) -> None: ...
 
 

@@ -60,6 +60,9 @@ class Bucket:
             with self._explaining():
                 obstore.delete(self._store, f"{folder}/{name}")
 
+    def remove_partial(self, folder: str, name: str) -> None:
+        """Only the bucket's lifecycle rule can clear an incomplete upload, since obstore cannot list them."""
+
     def remove_folder(self, folder: str) -> None:
         with self._explaining():
             for page in obstore.list(self._store, f"{folder}/", chunk_size=1000):

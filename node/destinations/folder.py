@@ -39,10 +39,12 @@ class Folder:
         return path.open("rb") if path.is_file() else None
 
     def remove(self, folder: str, name: str) -> None:
-        for path in (self._root / folder / name, self._partial(folder, name)):
-            if path.exists():
-                path.unlink()
-                disk.sync(path.parent)
+        if (path := self._root / folder / name).exists():
+            path.unlink()
+            disk.sync(path.parent)
+
+    def remove_partial(self, folder: str, name: str) -> None:
+        self._partial(folder, name).unlink(missing_ok=True)
 
     def remove_folder(self, folder: str) -> None:
         if (self._root / folder).exists():

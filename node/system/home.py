@@ -52,10 +52,12 @@ class Home:
         if {entry.name for entry in self.path.iterdir()} <= {self.data.name, self.config.name}:
             self.path.chmod(0o700)
 
-    def require_outside_data(self, address: str) -> None:
+    def check_destination(self, address: str) -> None:
         """For the destination of backups or of an archive."""
         if address.startswith("/") and Path(address).resolve().is_relative_to(self.data.resolve()):
             raise Invalid(f"{address} is inside the home's data folder.", "Choose a folder on another disk.")
+        if address.startswith("/") and Path(address).is_file():
+            raise Invalid(f"{address} is a file.", "Give a folder or s3://bucket/prefix.")
 
     def try_lock(self) -> HomeLock | None:
         """Take ownership if it is free."""

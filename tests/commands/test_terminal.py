@@ -74,6 +74,13 @@ def test_stored_text_never_acts_on_the_terminal(real, command):
     assert "[red]x\\u001b]0;t\\u0007\\u009b2J" in shown
 
 
+def test_a_row_with_too_many_fields_for_a_table_has_a_line_for_each(real):
+    real.client.create_schema("S", hash_field="id")
+    real.client.put("S", {"id": "a", **{f"field_{n}": n * 1000 for n in range(30)}, "odd\x1b": "\x07"})
+    _, shown = on_terminal(real, "query", "--schema", "S", env={"COLUMNS": "100"})
+    assert re.search(r"^field_29 +29000\r\nodd\\u001b +\\u0007\r$", shown, re.MULTILINE)
+
+
 def test_status_is_a_dashboard_that_obeys_no_color(real):
     colour = re.compile(r"\x1b\[[0-9;]*3[0-7]m")
     assert colour.search(on_terminal(real, "status", env={"NO_COLOR": ""})[1])

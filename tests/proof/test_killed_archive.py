@@ -24,7 +24,8 @@ def test_a_sweep_killed_at_any_step_leaves_each_row_in_the_archive_once(tmp_path
 
     sent_but_not_erased = 0
     for step in count():
-        shutil.rmtree(folder, ignore_errors=True)
+        for date in folder.glob("schema=*/date=*"):
+            shutil.rmtree(date)
         was_killed = is_killed_at(step, home := shutil.copytree(template, tmp_path / f"home-{step}"), "sweep")
         node = LocalNode(home, Clock())
         with closing(node.runtime):
@@ -35,6 +36,7 @@ def test_a_sweep_killed_at_any_step_leaves_each_row_in_the_archive_once(tmp_path
             node.set_retention("Series", "1m", confirm=True)
             node.sweep()
             assert (archived(folder), node.stored(), problems(node)) == (before, 0, [])
+            assert list(folder.rglob("*.partial")) == []
         if not was_killed:
             break
     assert sent_but_not_erased >= 3

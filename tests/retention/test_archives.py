@@ -121,15 +121,31 @@ def test_a_rollup_and_an_archive_each_get_every_row_once(node, folder, monkeypat
 
 def test_while_the_destination_fails_rows_stay_and_the_policy_is_failing(node, clock, folder):
     node.series(ages=[100, 200])
-    folder.write_text("a file in the way")
     archive(node, folder, "--ttl", "1m")
+    (in_the_way := folder / "schema=Series/date=2027-01-15").write_text("a file")
     node.tick()
     assert (node.stored(), node.policy_status().state) == (2, "failing")
     assert f"{folder} failed" in node.cli("status", "--check", code=1).stdout
-    folder.unlink()
+    in_the_way.unlink()
     clock.advance(1)
     node.tick()
     assert (node.stored(), len(archived(folder)), node.policy_status().state, receipts(node)) == (0, 2, "idle", 0)
+
+
+def test_a_disk_that_is_not_mounted_gets_no_rows_in_its_place(node, folder, tmp_path, after_sending):
+    node.series(ages=[100, 200])
+    archive(node, folder, "--ttl", "1m")
+    after_sending(lambda: node.set_retention("Series", "1y"))
+    node.tick()
+    folder.rename(elsewhere := tmp_path / "unmounted")
+    folder.mkdir()
+    archive(node, folder, "--ttl", "1m")
+    assert "Mount its disk" in node.cli("sweep", code=1).output
+    assert (node.stored(), list(folder.iterdir())) == (2, [])
+    elsewhere.replace(folder)
+    node.series(ages=[300])
+    node.sweep()
+    assert (node.stored(), len(archived(folder))) == (0, 3)
 
 
 def test_a_destination_that_hangs_holds_up_no_writer_and_no_other_policy(node, folder, after_sending):
@@ -192,6 +208,23 @@ def test_a_saved_row_that_is_edited_under_its_old_write_time_is_sent_again(node,
     node.set_retention("Series", "1m", confirm=True)
     node.tick()
     assert sorted(row["v"] for row in archived(folder)) == ["new", "old"]
+
+
+@pytest.mark.parametrize("rows", [1, 200], ids=["plain", "packed"])
+def test_an_edit_under_the_old_write_time_just_after_sending_is_not_erased_unsent(node, folder, after_sending, rows):
+    node.create_schema("Series", hash_field="host", time_field="time")
+    node.import_rows("Series", [{"host": "a", "time": START_SECS - 100 - n, "v": "old"} for n in range(rows)])
+    edited = [row | {"v": "new"} for row in exported(node)]
+    archive(node, folder, "--ttl", "1m")
+
+    def edit():
+        node.delete_rows("Series", "a", confirm=True)
+        node.import_rows("Series", edited)
+
+    after_sending(edit)
+    node.tick()
+    node.sweep()
+    assert ([row for row in archived(folder) if row["v"] == "new"], node.stored()) == (edited, 0)
 
 
 def test_rows_go_to_a_new_destination_even_if_the_old_one_has_them(node, folder, tmp_path, after_sending):
@@ -296,7 +329,8 @@ def test_a_schema_of_any_name_gets_a_folder_of_its_own(node, folder):
 def test_an_archive_that_makes_no_sense_is_refused(node, folder):
     node.series()
     node.tick()
-    for schema, place in (("Series", "gs://b"), ("Series", node.home.chunks), ("lastdb/Health", folder)):
+    unfit = ("gs://b", node.home.chunks, __file__)
+    for schema, place in (*(("Series", each) for each in unfit), ("lastdb/Health", folder)):
         node.retention_cli("set", schema, "--ttl", "1d", "--archive", place, code=2)
     definition = {"name": "App", "descriptive_name": "App", "schema_type": "Single", "fields": ["a"]}
     declared = {"app_id": "app", "schema": definition, "retention": {"ttl_seconds": 60, "archive": str(folder)}}

@@ -62,10 +62,11 @@ def pick(column: Sequence[T], indexes: Sequence[int]) -> Sequence[T]:
 class Columns:
     """Never changed once made. Each of `_lines` is bytes until it is decoded."""
 
-    __slots__ = ("_header", "_lines", "count", "shape")
+    __slots__ = ("_body", "_header", "_lines", "count", "shape")
 
-    def __init__(self, header: _Header, lines: list[Any]) -> None:
+    def __init__(self, header: _Header, lines: list[Any], body: bytes = b"") -> None:
         self._header, self._lines, self.count, self.shape = header, lines, header.count, header.shape
+        self._body = body
 
     @classmethod
     def of(
@@ -87,7 +88,7 @@ class Columns:
     def decode(cls, body: bytes) -> "Columns":
         """Raises ZstdError if the body is damaged, which its checksum shows."""
         lines = _zstd.decompress(body).split(b"\n")
-        return cls(_decode_header(lines[0]), lines)
+        return cls(_decode_header(lines[0]), lines, body)
 
     def encode(self) -> tuple[bytes, int]:
         """A block's body, and its `size`."""
@@ -95,6 +96,10 @@ class Columns:
         rests = [rest.decode() for rest in self.rests]
         lines = [*map(_encode, (self._header, _differences(self.times), _differences(self.written), rests)), *fields]
         return _zstd.compress(b"\n".join(lines)), self._key_bytes() + self._value_bytes(fields)
+
+    def content(self) -> bytes:
+        """Bytes that differ whenever the rows' values do. For a stored block, nothing is decoded to get them."""
+        return self._body or b"".join([_encode(self._header), *self._encoded_fields()])
 
     def size(self) -> int:
         """Of the rows' keys within their partition, and of their values as JSON."""

@@ -67,6 +67,10 @@ class RowGroup:
     def position(self, index: int) -> Position:
         return self._columns.position(self._indexes[index])
 
+    def content(self) -> bytes:
+        """Of two groups with the same keys, this differs whenever their fields or their own lifetimes do."""
+        return msgspec.json.encode((self.names, self.expires, self.last_n, self.chunks)) + self._columns.content()
+
     def key_texts(self) -> list[str]:
         return keys.key_texts(self.times, self.rests)
 
