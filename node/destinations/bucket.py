@@ -1,5 +1,6 @@
 """A destination in S3-compatible storage."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -80,9 +81,14 @@ class Bucket:
         try:
             yield
         except (BaseError, OSError, ValueError) as error:
-            cause = " ".join(str(error).partition("Debug source")[0].split())[:400]
             raise Unavailable(
-                f"{self.address} failed: {cause}",
+                f"{self.address} failed: {_cause(error)}",
                 "Check the bucket, the network and the AWS_* variables, then try again.",
                 code="storage_error",
             ) from error
+
+
+def _cause(error: Exception) -> str:
+    """S3's own reason comes last in obstore's text, after so much else that it would be cut off."""
+    text = " ".join(str(error).partition("Debug source")[0].split())
+    return (": ".join(re.findall(r"<(?:Code|Message)>([^<]+)", text)) or text)[:400]

@@ -132,6 +132,12 @@ def test_while_the_destination_fails_rows_stay_and_the_policy_is_failing(node, c
     assert (node.stored(), len(archived(folder)), node.policy_status().state, receipts(node)) == (0, 2, "idle", 0)
 
 
+def test_a_bucket_that_refuses_gives_its_own_reason(node, bucket):
+    node.series(ages=[100])
+    archive(node, missing := "s3://missing/" + "long/" * 40 + "prefix", "--ttl", "1m")
+    assert f"{missing} failed: NoSuchBucket: The specified bucket does not exist" in node.cli("sweep", code=1).output
+
+
 def test_a_disk_that_is_not_mounted_gets_no_rows_in_its_place(node, folder, tmp_path, after_sending):
     node.series(ages=[100, 200])
     archive(node, folder, "--ttl", "1m")
