@@ -17,7 +17,7 @@ from lastdb_cli.files.columns import Columns
 from lastdb_cli.files.reading import ReadOptions, read_batches
 from node.errors import Invalid, NodeError, quoted
 from node.system.interpreter import tune_for_bulk_work
-from node.values.text import UTF_8, open_text
+from node.values.text import GZIP_FAULTS, UTF_8, open_text
 from node.values.units import counted
 from node.wire.disk import ChunksPut
 from node.wire.rows import Imported
@@ -96,16 +96,21 @@ class Loader:
             if name != "-" and stat.S_ISDIR(os.stat(name).st_mode):
                 raise Invalid(f"{name} is a folder.", "Name the files in it.")
         for name in names:
-            with ExitStack() as stack:
-                source = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))
-                text = stack.enter_context(open_text(source, _title(name), self._options.encoding))
-                stack.enter_context(progress.watching(lambda: self._activity(name, source)))  # noqa: B023
-                try:
+            try:
+                with ExitStack() as stack:
+                    source = sys.stdin.buffer if name == "-" else stack.enter_context(open(name, "rb"))
+                    text = stack.enter_context(open_text(source, _title(name), self._options.encoding))
+                    stack.enter_context(progress.watching(lambda: self._activity(name, source)))  # noqa: B023
                     self._load_file(name, text)
-                except NodeError as error:
-                    if self._sent:
-                        error.message += f" The {self._sent} rows before this were stored; it is safe to repeat."
-                    raise
+            except GZIP_FAULTS as error:
+                cause = f"{_title(name)} is a damaged gzip file: {error}.{self._stored_so_far()}"
+                raise Invalid(cause, "Copy or compress it again.") from None
+            except NodeError as error:
+                error.message += self._stored_so_far()
+                raise
+
+    def _stored_so_far(self) -> str:
+        return f" The {self._sent} rows before this were stored; it is safe to repeat." if self._sent else ""
 
     def _activity(self, name: str, source: BinaryIO) -> Activity:
         if not source.seekable():

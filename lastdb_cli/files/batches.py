@@ -12,8 +12,7 @@ from node.values import limits
 from node.values.text import UNDECODABLE
 
 Row = dict[str, Any]
-# The texts of some records, and the lines on which they start.
-Blocks = Iterator[tuple[Sequence[int], list[str]]]
+Blocks = Iterator[tuple[Sequence[int], list[str]]]  # The lines on which some records start, and their texts.
 
 BLOCK_CHARS = 100_000
 RECORD_CHARS = 4 * limits.ROW_BYTES  # Quotes and escapes make a row longer in a file than in the store.

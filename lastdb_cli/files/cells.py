@@ -1,17 +1,21 @@
-"""The text of a cell as a number, a bool or JSON. An empty cell is null."""
+"""Cells as values, and how the rest of a file settles one that reads in two ways, such as 1,234 or 03/04/2024."""
 
 import math
+import pickle
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import msgspec
 
-from lastdb_cli.files.batches import COLOUR_CODE, Noted
-from lastdb_cli.files.conventions import Convention, Reader
+from lastdb_cli.files.batches import COLOUR_CODE, Batch, Noted
 from lastdb_cli.files.json_rows import parse_json
-from node.errors import quoted
+from node.errors import Invalid, quoted
 
 POINT, COMMA = "point", "comma"
 _TRUE, _FALSE = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
@@ -19,16 +23,97 @@ _TRUE, _FALSE = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", 
 _NUMBER = r"([-+\u2212]?)(?=[D]?\d)(\d*|[1-9]\d?\d?([G'\u2019\s])\d{3}(?:\3\d{3})*)(?:[D](\d*))?([eE][-+]?\d+)?"
 _NUMBERS = {POINT: _NUMBER.replace("D", ".").replace("G", ","), COMMA: _NUMBER.replace("D", ",").replace("G", ".")}
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]+)?")
-_MISSING = re.compile(r"(?i)[-(<#]?(nan|null|\\N|n[/.]?a\.?|none|nil|missing|un(available|known|defined))[)>]?|[-?—]+")
+MISSING = re.compile(r"(?i)[-(<#]?(nan|null|\\N|n[/.]?a\.?|none|nil|missing|un(available|known|defined))[)>]?|[-?—]+")
 _decode_numbers = msgspec.json.Decoder(list[int | float]).decode
-decimal_convention = partial(Convention, "Give --decimal point or --decimal comma.", presumed=POINT)
+
+
+@dataclass
+class Convention:
+    """A choice that a file makes once. The first value that fits only one choice makes it."""
+
+    hint: str
+    choice: str | None = None
+    presumed: str | None = None
+    conflict_is_fatal: bool = False  # Whether a value that fits only the other choice stops the file, or just its line.
+
+    def pick(self, text: str, readings: dict[str, Any]) -> Any:
+        """`readings` has the value of `text` under each choice that it fits."""
+        if self.choice is None and len(readings) == 1:
+            [self.choice] = readings
+        if self.choice in readings or (self.choice is None and len(set(readings.values())) == 1):
+            return readings[self.choice or next(iter(readings))]
+        if self.choice is None:
+            options = " or ".join(f"{value} ({choice})" for choice, value in readings.items())
+            raise Doubt(f"{quoted(text)} may be {options}, and nothing in the file settles it.", self)
+        conflict = f"{quoted(text)} does not fit the rest of the file ({self.choice})."
+        raise Doubt(conflict, self) if self.conflict_is_fatal else ValueError(f"{conflict} {self.hint}")
+
+
+class Doubt(Exception):
+    """Its arguments are a sentence, the convention in doubt and, once it is known, the line."""
+
+
+class Reader(NamedTuple):
+    """`each` reads a cell, or raises ValueError or Doubt. `whole` reads a column at once, or gives up with None."""
+
+    field: str
+    each: Callable[[Any], Any]
+    whole: Callable[[Sequence[Any]], Sequence[Any] | None]
+    is_time: bool = False
+
+
+def convert(batches: Iterator[Batch], name: str, readers: list[Reader]) -> Iterator[Batch]:
+    while batch := next(batches, None):
+        waiting = [reader for reader in readers if reader.is_time or batch.mixed or reader.field in batch.columns]
+        while waiting and batch.lines:
+            try:
+                _read_column(batch, waiting[0])
+                del waiting[0]
+            except Doubt as doubt:
+                message, convention, line = doubt.args
+                if is_open := convention.choice is None:
+                    next(batches := _look_ahead(chain([batch], batches), readers, convention))
+                if not is_open or convention.choice is None:
+                    raise Invalid(f"{name}, line {line}: {message}", convention.hint) from None
+        yield batch.without_bad_rows()
+
+
+def _read_column(batch: Batch, reader: Reader) -> None:
+    cells, keys = batch.column(reader.field), batch.column("_key")
+    if (values := cells if reader.is_time and all(keys) else reader.whole(cells)) is None:
+        values, remembering, label = [], lru_cache(None, typed=True)(reader.each), f"{reader.field}: "
+        for line, cell, key in zip(batch.lines, cells, keys, strict=True):
+            read = reader.each if type(cell) in (list, dict) else remembering
+            try:  # An exported row has its key already, and its times must stay as they were stored.
+                values.append(cell if key and reader.is_time else batch.attempt(line, read, cell, label))
+            except Doubt as doubt:
+                raise Doubt(*doubt.args, line) from None
+    if values != cells:
+        batch.set_column(reader.field, values)
+
+
+def _look_ahead(batches: Iterator[Batch], readers: list[Reader], convention: Convention) -> Iterator[Batch]:
+    """The same batches, once a cell in them has settled `convention`. They wait on disk, since it may be far."""
+    with tempfile.TemporaryFile() as spool:
+        for batch in islice(batches, 2 if convention.presumed else None):
+            pickle.dump(batch, spool)
+            for read, cell in ((reader.each, cell) for reader in readers for cell in batch.column(reader.field)):
+                with suppress(ValueError, Doubt):
+                    read(cell)
+            if convention.choice:
+                break
+        convention.choice, end = convention.choice or convention.presumed, spool.tell()
+        spool.seek(0)
+        while spool.tell() < end:
+            yield pickle.load(spool)
+    yield from batches
 
 
 def read_cell(read: Callable[[str], Any], cell: Any) -> Any:
     """A value that JSON has typed is left alone, and a mark for a missing value is null."""
     if type(cell) is not str or not (cell := COLOUR_CODE.sub("", cell).strip()):
         return None if cell == "" else cell
-    return Noted(None, f"{quoted(cell)} was read as null") if _MISSING.fullmatch(cell) else read(cell)
+    return Noted(None, f"{quoted(cell)} was read as null") if MISSING.fullmatch(cell) else read(cell)
 
 
 def cell_reader(field: str, kind: str, decimal: Convention) -> Reader:
@@ -66,3 +151,6 @@ def _read_bool(text: str) -> bool:
     if (word := text.lower()) not in _TRUE + _FALSE:
         raise ValueError(f"{quoted(text)} is not true or false.")
     return word in _TRUE
+
+
+decimal_convention = partial(Convention, "Give --decimal point or --decimal comma.", presumed=POINT)

@@ -20,39 +20,32 @@ TYPES_COLUMN = "_lastdb_types"  # It says what cells cannot: which are not text,
 _USUAL_TYPES = {"_key": "json", "_expires_at": "null"}
 # A spreadsheet runs what starts like a formula. An apostrophe prevents that, so it needs a guard too.
 _guard = partial(re.compile(r"\A(?=['\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20])").sub, "'")
-_encode = msgspec.json.Encoder().encode
 _decode_types = msgspec.json.Decoder(dict[str, str | tuple[Any]]).decode
 
 
 def write_csv(rows: Iterable[Row], schema: SchemaInfo, out: BinaryIO) -> None:
     keys = filter(None, (schema.key.hash_field, schema.key.range_field))
-    columns = dict.fromkeys(filter(_can_head_a_column, [*keys, *schema.fields]))
-    if not schema.any_fields:
-        return _write_table(rows, columns, out)
-    # The header depends on the last row, so the rows wait on disk.
-    with tempfile.TemporaryFile() as spool:
-        for row in rows:
-            for field in row:
-                if field not in columns and len(columns) < limits.SCHEMA_FIELDS and _can_head_a_column(field):
-                    columns[field] = None
-            spool.write(_encode(row) + b"\n")
-        spool.seek(0)
-        return _write_table(map(msgspec.json.decode, spool), columns, out)
+    fields = dict.fromkeys(filter(_can_head_a_column, [*keys, *schema.fields]))
+    with tempfile.SpooledTemporaryFile(limits.ROW_BYTES) as spool:
+        if schema.any_fields:  # The header depends on the last row, so the rows wait on disk.
+            for row in rows:
+                for field in row:
+                    if field not in fields and len(fields) < limits.SCHEMA_FIELDS and _can_head_a_column(field):
+                        fields[field] = None
+                spool.write(msgspec.json.encode(row) + b"\n")
+            spool.seek(0)
+            rows = map(msgspec.json.decode, spool)
+        columns = dict.fromkeys([*fields, *EXPORT_FIELDS], "")
+        # Excel needs the byte-order mark to read UTF-8. The quotes keep a spreadsheet that also splits at
+        # semicolons from finding a formula inside a cell.
+        writer = csv.writer(codecs.getwriter("utf-8-sig")(out), quoting=csv.QUOTE_ALL)
+        writer.writerow([*map(_guard, columns), TYPES_COLUMN])
+        writer.writerows(_to_cells(row, columns) for row in rows)
 
 
 def _can_head_a_column(field: str) -> bool:
     reserved = field in EXPORT_FIELDS or field == TYPES_COLUMN
     return not reserved and bool(field.strip()) and len(field) <= limits.NAME_CHARS and field.isprintable()
-
-
-def _write_table(rows: Iterable[Row], fields: Iterable[str], out: BinaryIO) -> None:
-    columns = dict.fromkeys([*fields, *EXPORT_FIELDS], "")
-    # Excel needs the byte-order mark to read UTF-8. The quotes keep a spreadsheet that also splits at
-    # semicolons from finding a formula inside a cell.
-    out.write(codecs.BOM_UTF8)
-    writer = csv.writer(codecs.getwriter("utf-8")(out), quoting=csv.QUOTE_ALL)
-    writer.writerow([*map(_guard, columns), TYPES_COLUMN])
-    writer.writerows(_to_cells(row, columns) for row in rows)
 
 
 def _to_cells(row: Row, empty_cells: dict[str, str]) -> list[str]:
@@ -63,13 +56,13 @@ def _to_cells(row: Row, empty_cells: dict[str, str]) -> list[str]:
         elif value is None:
             types[field] = "null"
         elif not isinstance(value, str):
-            cells[field], types[field] = _encode(value).decode(), "json"
+            cells[field], types[field] = msgspec.json.encode(value).decode(), "json"
         elif value:
             cells[field] = _guard(value)
         else:
             types[field] = "text"
     unusual = {field: kind for field, kind in types.items() if _USUAL_TYPES.get(field) != kind}
-    return [*cells.values(), _encode(unusual).decode() if unusual else ""]
+    return [*cells.values(), msgspec.json.encode(unusual).decode() if unusual else ""]
 
 
 def restore_row(cells: Row) -> Row:

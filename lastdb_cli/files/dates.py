@@ -10,8 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from lastdb_cli.files.batches import COLOUR_CODE, Batch, Noted
-from lastdb_cli.files.cells import read_cell
-from lastdb_cli.files.conventions import Convention, Doubt, Reader
+from lastdb_cli.files.cells import Convention, Doubt, Reader, read_cell
 from node.errors import Invalid, quoted
 from node.values.times import NO_TIME, parse_time_us, to_us
 

@@ -48,8 +48,6 @@ def find_header(head: str, columns: Columns, given: list[str]) -> Header | None:
     """`given` has the names of a table with no header, which starts at the first row that has as many cells."""
     lines, marks = list(islice(io.StringIO(head, newline=""), _SEARCHED_COMMENTS)), f",;\t|│{GAP} "
     del lines[1 if TYPES_COLUMN in lines[0] else _SEARCHED_LINES + sum(line[0] == "#" for line in lines) :]
-    if declared := re.fullmatch(r'(?i)"?sep=([^"\r\n])"?[,;\t]*\s*', lines[0]):  # Excel names the separator so.
-        marks, lines[0] = declared[1], "\n"
     found = [one for mark in marks for one in _candidates(mark_gaps(lines, mark), mark, columns, given)]
     return max(found, key=lambda candidate: candidate[0], default=([], None))[1]
 
@@ -70,7 +68,9 @@ def _candidates(lines: list[str], mark: str, columns: Columns, given: list[str])
         is_data = not given and has_values(names) and (not is_named or (index > 0 and filled <= rows[index - 1][3]))
         # Any prose splits at spaces or is one column, so that counts only for a line with no other separator.
         is_loose, has_marks = mark in " " + GAP, re.search("[,;\t|]", text)
-        is_table = not is_loose or (is_named and not has_marks and filled > 1 and {*widths} - {0} == {len(names)})
+        is_ruled = any(map(FRAME.match, lines[end : end + 1]))
+        is_even = {*widths} - {0} == {len(names)} or (is_ruled and mark == GAP)
+        is_table = not is_loose or (is_named and not has_marks and filled > 1 and is_even)
         if not is_named:  # With no name to go by, a header must stand right above its rows, and not read as prose.
             is_table &= (fits and widths[0] > 0) or not below
             is_table &= len(names) > 1 or not (has_marks or re.search(r"^#|\s[\d.]+$", text.strip()))
@@ -78,8 +78,7 @@ def _candidates(lines: list[str], mark: str, columns: Columns, given: list[str])
             merits = [not columns.missing_keys(fields), is_named, not columns.unknown(fields), fits and len(names) > 1]
             spaced = mark == " " or all(line.count(mark + " ") >= len(cells) - 1 > 0 for line in lines[start : end + 1])
             is_padded = f" {mark}" in text and (mark in "|│" or text.rfind(mark) == lines[: end + 1][-1].rfind(mark))
-            aligned = is_padded or any(map(FRAME.match, lines[end : end + 1]))
-            header = Header(start, start if given else end, names, mark, spaced, aligned)
+            header = Header(start, start if given else end, names, mark, spaced, is_padded or is_ruled)
             yield [*merits, not is_loose, -start, mark != " ", filled], header
             if all(merits):
                 return

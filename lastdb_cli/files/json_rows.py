@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, TextIO
 
 import msgspec
@@ -17,7 +16,7 @@ _DOCUMENT = re.compile(r'\s*(\[\s*[\[\]{"]|\{([^\r\n]*[,{\[])?[ \t]*[\r\n]+[ \t"
 JSON_START = re.compile(_DOCUMENT.pattern + r'|[\s\0]*+($|\{|([^\r\n]*+[\r\n]++){1,4}\{\s*"[\w@][^"]*"\s*:)')
 _BETWEEN_VALUES = re.compile(r"[\s,]*+(?P<bracket>[\[\]]?)")
 _decode_row = msgspec.json.Decoder(dict).decode
-_decode_loosely = json.JSONDecoder(strict=False, parse_constant=lambda name: None if name == "NaN" else 1e999).decode
+_TEXT_OR_NAN = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|NaN')
 
 
 def parse_json(text: str) -> Any:
@@ -39,13 +38,9 @@ def parse_row(text: str) -> Row:
 
 def _parse_loosely(text: str) -> Row | Noted:
     """Also takes the NaN that Python writes, and the bare colour codes that loggers leave in strings."""
-    try:
-        return parse_row(text)
-    except ValueError:
-        with suppress(ValueError, RecursionError):
-            row = parse_row(json.dumps(_decode_loosely(text), ensure_ascii=False))
-            return Noted(row, "NaN was read as null") if "NaN" in text else row
-        raise
+    with_nulls = _TEXT_OR_NAN.sub(lambda found: found[1] or "null", text) if "NaN" in text else text
+    row = parse_row(with_nulls.replace("\x1b", "\\u001b"))
+    return row if with_nulls == text else Noted(row, "NaN was read as null")
 
 
 def read_batches(text: TextIO, head: str, name: str, columns: Columns) -> Iterator[Batch]:

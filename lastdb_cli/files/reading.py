@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 from lastdb_cli.files import dates, json_rows
 from lastdb_cli.files.batches import Batch, Row
-from lastdb_cli.files.cells import cell_reader, decimal_convention
+from lastdb_cli.files.cells import cell_reader, convert, decimal_convention
 from lastdb_cli.files.columns import Columns
-from lastdb_cli.files.conventions import convert
 from lastdb_cli.files.csv_rows import Table
 from lastdb_cli.files.header import find_header
 from node.errors import Invalid

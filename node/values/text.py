@@ -15,6 +15,7 @@ from node.errors import Invalid, TooLarge, quoted
 from node.values import limits
 
 UTF_8 = "utf-8-sig"
+GZIP_FAULTS = (EOFError, gzip.BadGzipFile, zlib.error)
 _PREVIEW_BYTES = 1024 * 1024
 # Stands for bytes that do not decode, so that a reader can refuse one line and go on. No valid text has it.
 UNDECODABLE = "\udcff"
@@ -23,14 +24,6 @@ codecs.register_error(MARK_UNDECODABLE, lambda error: (UNDECODABLE, error.end))
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CODE_PAGES = (*(f"cp{number}" for number in range(1250, 1257)), "cp932", "cp949", "gb18030", "big5hkscs", "koi8-r")
-
-
-class _Gzip(gzip.GzipFile):
-    def readinto(self, buffer: Any) -> int:
-        try:
-            return super().readinto(buffer)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise Invalid(f"{self.name} is a damaged gzip file: {error}.", "Copy or compress it again.") from None
 
 
 def _evidence(head: bytes) -> bytes:
@@ -47,7 +40,7 @@ def open_text(binary: Any, name: str, encoding: str | None = None) -> "io.TextIO
     """Unzip and decode a buffered stream, which need not seek. Lines end at LF, CRLF or CR, and keep their ends."""
     stream = io.BufferedReader(binary, _PREVIEW_BYTES)
     if stream.peek().startswith(b"\x1f\x8b"):
-        stream = io.BufferedReader(_Gzip(name, "rb", fileobj=stream), _PREVIEW_BYTES)
+        stream = io.BufferedReader(gzip.GzipFile(fileobj=stream), _PREVIEW_BYTES)
     plain = "ascii" if (head := stream.peek()).isascii() else "cp1252"
     found = chardet.detect(_evidence(head), include_encodings=_UNICODE + _CODE_PAGES, empty_input_encoding=plain)
     if not (encoding := encoding or found["encoding"]):
@@ -61,15 +54,16 @@ def open_text(binary: Any, name: str, encoding: str | None = None) -> "io.TextIO
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    with path.open("rb") as binary, open_text(binary, str(path)) as text:
-        content = re.sub(r"\r\n?", "\n", text.read(2 * limits.SETTINGS_FILE_BYTES + 2))
-    if len(content) > limits.SETTINGS_FILE_BYTES:
-        raise TooLarge(f"{path} is over {limits.SETTINGS_FILE_BYTES >> 20} MiB.", "Check that it is a settings file.")
-    if UNDECODABLE in content:
-        line = content.count("\n", 0, content.index(UNDECODABLE)) + 1
-        raise Invalid(f"{path}, line {line}, has bytes that are not text.", "Save it as UTF-8.")
-    try:  # The added line end makes a fault on the last line carry its number.
-        return tomllib.loads(content + "\n")
-    except (ValueError, RecursionError) as error:
+    try:
+        with path.open("rb") as binary, open_text(binary, str(path)) as text:
+            text.reconfigure(newline=None)
+            content = text.read(limits.SETTINGS_FILE_BYTES + 1)
+        if len(content) > limits.SETTINGS_FILE_BYTES:
+            raise TooLarge(f"{path} is over {limits.SETTINGS_FILE_BYTES >> 20} MiB.", "Is it a settings file?")
+        if UNDECODABLE in content:
+            line = content.count("\n", 0, content.index(UNDECODABLE)) + 1
+            raise Invalid(f"{path}, line {line}, has bytes that are not text.", "Save it as UTF-8.")
+        return tomllib.loads(content + "\n")  # The added line end makes a fault on the last line carry its number.
+    except (ValueError, RecursionError, *GZIP_FAULTS) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise Invalid(f"{path} is not valid TOML: {cause}.", 'Write each setting as name = "value".') from None

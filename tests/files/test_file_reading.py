@@ -103,11 +103,10 @@ def test_each_bad_line_is_named_and_the_rest_are_read():
         ("host,at,valeu\n", 'Rename "valeu" to "value"'),
         ("host,at,zone\n", "lastdb schema add-field Metric zone"),
         (b"PK\x03\x04\x14\x00\x00\x00" + bytes(range(256)), "as CSV"),
-        (gzip.compress(CSV.encode())[:-12], "damaged gzip"),
         ('[{"host": "a", "at": 1},\n{"host": }]', "line 2"),
         ('[{"host": "a", "at": 1},', "ends too soon"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_a_fault_of_the_whole_file_comes_before_any_row(data, words):
     assert words in refusal(data, METRIC)

@@ -1,5 +1,6 @@
 """However a file is cut into requests, its rows arrive whole and in order."""
 
+import gzip
 import json
 
 import pytest
@@ -54,3 +55,10 @@ def test_the_encoding_is_named_when_it_is_not_utf_8(node, tmp_path):
     node.series()
     (tmp_path / "in.csv").write_text(f"host,time\nМосква,{START_SECS}\n", "cp1251")  # noqa: RUF001
     assert "read as cp1251" in node.cli("import", "--schema", "Series", str(tmp_path / "in.csv")).stderr
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-12], lambda data: data[:12] + b"\xff" * 9 + data[21:]])
+def test_a_damaged_gzip_file_is_named(node, tmp_path, damage):
+    node.series()
+    (path := tmp_path / "log.gz").write_bytes(damage(gzip.compress(b"host,time\na,1709546400\n")))
+    assert "damaged gzip" in " ".join(node.cli("import", "--schema", "Series", str(path), code=2).stderr.split())

@@ -160,3 +160,55 @@ def test_one_stray_byte_spoils_one_line():
     *good, bad = read("id\ncafé\nZürich\n".encode() + b"caf\xe9\n", KEYED)
     assert good == [{"id": "café"}, {"id": "Zürich"}]
     assert isinstance(bad, BadLine)
+
+
+BOX = "┌─────────┬─────────┐\n│ {:7} │ {:7} │\n│ varchar │ varchar │\n├─────────┼─────────┤\n{}└─────────┴─────────┘\n"
+BOXED = BOX.format("id", "note", "│ a       │ x       │\n")
+
+
+def test_the_types_in_the_heading_of_a_box_are_no_row():
+    assert read(BOXED * 2, KEYED) == [{"id": "a", "note": "x"}] * 2
+    assert "3: a row of units" in said(BOXED, KEYED)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "id,size\na,1\n\nsensor,level\ns,4\n",
+        f"id,at\na,{T1}\n\nSensors\nname,seen\ns,{T2}\n",
+        " id | note\n----+-----\n a  | x\n(1 row)\n\n k | l\n---+---\n b | y\n(1 row)\n",
+        BOXED + BOX.format("sensor", "place", "│ s       │ roof    │\n"),
+    ],
+    ids=range(4),
+)
+def test_a_second_table_that_lacks_the_key_is_not_stored_under_the_first_header(data):
+    assert "may be a second header" in refusal(data, KEYED)
+
+
+def test_a_blank_line_before_a_row_with_no_values_starts_no_table():
+    data = "id,n\na,1\n\nb,NULL\nc,2\n\nd,\ne,3\n\nf,4\n"
+    assert [row["n"] for row in read(data, NUMBERS)] == [1, None, 2, None, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        " id | note\n----+------\n a  | one +\n    | two\n(1 row)\n",
+        " note | id\n------+----\n one +| a\n two  |\n(1 row)\n",
+        " id  │ note\n─────┼─────\n one↵│ x\n two │\n(1 row)\n",
+        "+----+------+\n| id | note |\n+----+------+\n| a  | one  |\n|    | two  |\n+----+------+\n",
+        BOX.format("id", "note", "│ a       │ x       │\n│    ·    │    ·    │\n│ z       │ y       │\n"),
+    ],
+    ids=range(5),
+)
+def test_a_drawn_table_whose_lines_are_not_whole_rows_is_refused(data):
+    assert all(words in refusal(data, KEYED) for words in ("no whole row", "CSV"))
+
+
+def test_of_several_ruled_tables_none_is_taken_for_a_title():
+    data = "".join(f"name: cpu\nid  n\n--  -\n{key}   1\n\n" for key in "ab")
+    assert [row["id"] for row in read(data, NUMBERS) if not isinstance(row, BadLine)] == ["a", "b"]
+
+
+def test_nan_inside_json_text_is_text():
+    assert read('{"id": "a \\" NaN", "n": NaN}\n', NUMBERS) == [{"id": 'a " NaN', "n": None}]
