@@ -137,9 +137,11 @@ def time_reader(field: str, spellings: Spellings, *, is_key: bool, is_age: bool)
     return Reader(field, each, whole, is_time=True)
 
 
-def join_date_and_clock(batch: Batch, field: str) -> str | None:
+def join_date_and_clock(batch: Batch, field: str, is_age: bool) -> str | None:
     """Where `field` has only a date or only a time of day, the other half is named so, or else is the nearest."""
     names = list(batch.mixed[0] if batch.mixed else batch.columns)
+    if field in names and not is_age:  # A deadline must not take the row's own time of day, so only the next may do.
+        names = names[names.index(field) :][:2]
 
     def holds(shape: re.Pattern[str] | str, name: str) -> bool:
         texts = [_as_clock(name, cell)[:99] for cell in batch.column(name)[:20]]

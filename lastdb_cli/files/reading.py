@@ -51,7 +51,7 @@ def read_batches(text: Any, name: str, schema: SchemaInfo, options: ReadOptions,
     def complete(batch: Batch) -> Batch:
         for field, value in options.constants.items():
             batch.set_column(field, [value] * len(batch.lines))
-        notes.update(filter(None, (dates.join_date_and_clock(batch, field) for field in ages)))
+        notes.update(filter(None, (dates.join_date_and_clock(batch, field, field in ages) for field in dated)))
         return batch
 
     readers = [cell_reader(field, kind, decimal) for field, kind in types.items() if field not in options.constants]

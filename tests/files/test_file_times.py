@@ -102,3 +102,11 @@ def test_a_row_lives_until_its_local_deadline_and_unreadable_ones_are_counted(no
 @pytest.mark.parametrize(("days", "day"), [("MON-SUN", 4), ("sat-sun", 9), ("SUN-SUN", 10), ("WED,FRI-SUN", 6)])
 def test_a_range_of_weekdays_may_end_on_sunday(days, day):
     assert next_run_us(f"0 3 * * {days}", parse_time_us("2024-03-04")) == parse_time_us(f"2024-03-{day:02}T03:00")
+
+
+def test_a_deadline_takes_the_time_of_day_beside_it_and_no_other():
+    options = {"policy": Settings(expires_field="until")}
+    [row] = read("id,until,clock\na,2024-03-15,23:30\n", KEYED, **options)
+    assert row["until"] == "2024-03-15 23:30"
+    [row] = read("id,day,time,until\na,2024-03-01,23:30,2024-03-15\n", KEYED, **options)
+    assert row["until"] == "2024-03-15"
