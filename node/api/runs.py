@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, compress, filterfalse, repeat
-from operator import eq, floordiv, itemgetter, le, mod, not_
+from operator import eq, floordiv, itemgetter, le, mod, mul, not_
 from typing import Any
 
 from msgspec import Struct
@@ -13,7 +13,7 @@ from node.api import addresses
 from node.api.row_checks import FieldChecker
 from node.errors import Invalid
 from node.store import NewRows, Schema, keys
-from node.values.times import parse_times_ns
+from node.values.times import parse_times
 from node.wire.base import Fields
 
 # A slice is made longer rather than part the rows of one time, which would then be stored one by one.
@@ -42,17 +42,16 @@ class Batch:
     def column(self, name: str) -> Sequence[Any]:
         return self._columns.get(name) or list(map(dict.get, self._rows, repeat(name))) or [None] * self._length
 
-    def fill(self, new: NewRows, indexes: Sequence[int], hashes: Sequence[str]) -> None:
-        """Give it the fields of these rows."""
+    def is_column(self, name: str | None, cells: Sequence[Any]) -> bool:
+        return self._columns.get(name or "") is cells
+
+    def fill(self, new: NewRows, indexes: Sequence[int], known: dict[str | None, Sequence[Any]]) -> None:
+        """Give it the fields of these rows. Picking cells out of order is slow, so some columns may be `known`."""
         if self._rows:
             new.set_fields(_take(self._rows, indexes))
         else:
             new.names = tuple(self._columns)
-            # Picking cells out of order is slow, and the column of hashes is known without it.
-            new.columns = [
-                new.each_row(new.hashes) if cells is hashes else _take(cells, indexes)
-                for cells in self._columns.values()
-            ]
+            new.columns = [known.get(name) or _take(cells, indexes) for name, cells in self._columns.items()]
 
 
 class Run(Struct):
@@ -84,7 +83,7 @@ def runs(schema: Schema, batch: Batch, *, numbers_ties: bool) -> list[Run]:
     # Where age counts from the write, a cap keeps the rows that arrived last, so they must keep their order.
     if not (time_field and everything) or schema.rules.policy.age_from == "written":
         return [Run(_grouped(hashes, everything)[0])]
-    instants = parse_times_ns(batch.column(time_field))
+    instants, unit_ns = parse_times(spelt := batch.column(time_field))
     in_order = all(map(le, instants, instants[1:]))
     order, names, edges = _grouped(hashes, everything if in_order else sorted(everything, key=instants.__getitem__))
     if (odd := FieldChecker(schema).failing(batch.shapes, batch.column)) is None:
@@ -93,18 +92,23 @@ def runs(schema: Schema, batch: Batch, *, numbers_ties: bool) -> list[Run]:
         odd.update(compress(everything, map(not_, instants)))
     if hashes and (bad := set(filterfalse(addresses.is_key, names))):
         odd.update(compress(everything, map(bad.__contains__, hashes)))
-    times_ns = _take(instants, order)
-    ties = _ties(times_ns, edges)
+    ordered = _take(instants, order)
+    ties = _ties(ordered, edges)
     if not numbers_ties:
         odd.update(order[place - earlier] for place in ties for earlier in (0, 1))
     singly = [index for index in order if index in odd] if odd else []
     if odd:
         order, names, edges = _grouped(hashes, [index for index in order if index not in odd])
-        ties = _ties(times_ns := _take(instants, order), edges)
+        ties = _ties(ordered := _take(instants, order), edges)
     if not order:
         return [Run(singly)]
-    new = NewRows(names, edges, *_keys(times_ns, ties))
-    batch.fill(new, order, hashes)
+    new = NewRows(names, edges, *_keys(ordered, unit_ns, ties))
+    hash_field, known = schema.info.key.hash_field, dict[str | None, Sequence[Any]]()
+    if batch.is_column(hash_field, hashes):
+        known[hash_field] = new.each_row(names)
+    if instants is spelt:
+        known[time_field], new.unix_unit_ns = ordered, unit_ns if unit_ns > 1 else 0
+    batch.fill(new, order, known)
     return [Run(singly), Run(order, new)] if singly else [Run(order, new)]
 
 
@@ -134,17 +138,18 @@ def _grouped(hashes: Sequence[str], indexes: Sequence[int]) -> tuple[Sequence[in
     return list(chain.from_iterable(groups.values())), names, list(accumulate(map(len, groups.values()), initial=0))
 
 
-def _ties(times_ns: Sequence[int], edges: Sequence[int]) -> list[int]:
+def _ties(ordered: Sequence[int], edges: Sequence[int]) -> list[int]:
     """The place of each row that has the partition and the time of the one before it."""
-    equal = compress(range(1, len(times_ns)), map(eq, times_ns, times_ns[1:]))
+    equal = compress(range(1, len(ordered)), map(eq, ordered, ordered[1:]))
     return list(filterfalse(set(edges).__contains__, equal))
 
 
-def _keys(times_ns: Sequence[int], ties: list[int]) -> tuple[Sequence[int], Sequence[bytes]]:
+def _keys(instants: Sequence[int], unit_ns: int, ties: list[int]) -> tuple[Sequence[int], Sequence[bytes]]:
     """The two halves of each row's position. The second is empty if every key is just its time."""
-    times = list(map(floordiv, times_ns, repeat(1000)))
-    if any(map(mod, times_ns, repeat(1000))):
-        rests = [rest for _, rest in map(keys.time_position, times_ns)]
+    scale, factor = (floordiv, 1000) if unit_ns == 1 else (mul, unit_ns // 1000)
+    times = list(map(scale, instants, repeat(factor)))
+    if unit_ns == 1 and any(map(mod, instants, repeat(1000))):
+        rests = [rest for _, rest in map(keys.time_position, instants)]
     else:
         rests = [b""] * len(times) if ties else []
     first = previous = -1

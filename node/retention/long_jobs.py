@@ -17,6 +17,8 @@ from node.store import Erasing, Reading, Schema, Store, Writing
 _MOST_STEPS = 4
 # Packed rows are small, and packing needs long slices to keep up with a bulk load.
 _MOST_PACKING_STEPS = 64
+# Each commit writes the same few pages again, so slices are long while nobody else writes. A writer still ends one.
+_LONE_HOLD_SECS = 0.01
 
 
 class LongJobs:
@@ -106,7 +108,7 @@ class LongJobs:
 
     def _run(self, step: Callable[[Writing, int], bool], seconds: float = inf, most_steps: int = _MOST_STEPS) -> bool:
         """Repeats the step until it returns False, or the time is up. True in the latter case."""
-        throttle, share, end = Throttle(self._store), 0.5, perf_counter() + seconds
+        throttle, share, end = Throttle(self._store, _LONE_HOLD_SECS), 0.5, perf_counter() + seconds
         has_failed = False
         while (asked_at := perf_counter()) < end:
             try:

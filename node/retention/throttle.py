@@ -21,8 +21,8 @@ _SHORTEST_WAIT_SECS = 0.0001
 class Throttle:
     """Short slices with rests between them while others write, but never so short that the sweep starves."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, lone_hold_secs: float = _HOLD_SECS) -> None:
+        self._store, self._lone_hold_secs = store, lone_hold_secs
         self._writes = store.writes
         self._shared_until = 0.0
         self._began = self._claimed_until = self._slice_end = self._stopped = 0.0
@@ -36,7 +36,9 @@ class Throttle:
         self._writes = self._store.writes
         # A bulk load holds the lock for long. To keep up with it, the slice may run for half as long as it waited.
         self._claimed_until = now + min((now - asked_at) / 2, _LONGEST_CLAIM_SECS) * erasing_share
-        self._slice_end = now + (_SHARED_HOLD_SECS if now < self._shared_until else _HOLD_SECS) * erasing_share
+        self._slice_end = (
+            now + (_SHARED_HOLD_SECS if now < self._shared_until else self._lone_hold_secs) * erasing_share
+        )
 
     def should_stop(self) -> bool:
         self._stopped = now = perf_counter()

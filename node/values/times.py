@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import repeat
-from operator import floordiv, itemgetter, mul, sub
+from operator import floordiv, itemgetter, sub
 from typing import Any
 
 from node.errors import Invalid, quoted
@@ -46,31 +46,35 @@ def parse_time_ns(value: object, *, any_year: bool = False) -> int:
     return instant_ns
 
 
-def parse_times_ns(values: Sequence[Any]) -> Sequence[int]:
-    """`parse_time_ns` for a whole column, with 0 for each value that is not a time."""
+def parse_times(values: Sequence[Any]) -> tuple[Sequence[int], int]:
+    """A whole column as counts of one unit since 1970, and that unit in nanoseconds. What is not a time gives 0.
+
+    Unix numbers that share a unit are given back as they are.
+    """
     kinds = set(map(type, values))
     if kinds == {int}:
-        unit_ns = _time_or_zero(min(values)) // max(min(values), 1)
+        unit_ns = _time_or_zero(least := min(values)) // max(least, 1)
         if unit_ns and max(values) * unit_ns < _END_NS:
-            return list(map(mul, values, repeat(unit_ns)))
+            return values, unit_ns
     if len(kinds) > 1 or not kinds <= {str, float}:
-        return list(map(_time_or_zero, values))
+        return list(map(_time_or_zero, values)), 1
     distinct = list(set(values))
-    known = dict(zip(distinct, (kinds == {str} and _iso_ns(distinct)) or map(_time_or_zero, distinct), strict=True))
-    return list(map(known.__getitem__, values))
+    in_us = _iso_us(distinct) if kinds == {str} else None
+    known = dict(zip(distinct, in_us or map(_time_or_zero, distinct), strict=True))
+    return list(map(known.__getitem__, values)), 1000 if in_us else 1
 
 
-def _iso_ns(texts: list[str]) -> list[int] | None:
+def _iso_us(texts: list[str]) -> list[int] | None:
     """None unless all are ISO 8601, no finer than microseconds, and alike in having a zone or not."""
     try:
         if set(map(itemgetter(4), texts)) != {"-"} or _NANOSECONDS.search(" ".join(texts)):
             return None
         moments = list(map(datetime.fromisoformat, texts))
         spans = map(sub, moments, repeat(_EPOCH if moments[0].tzinfo else _NAIVE_EPOCH))
-        instants = list(map(mul, map(floordiv, spans, repeat(_MICROSECOND)), repeat(1000)))
+        instants = list(map(floordiv, spans, repeat(_MICROSECOND)))
     except (IndexError, TypeError, ValueError):
         return None
-    return instants if min(instants) >= _EARLIEST_NS and max(instants) < _END_NS else None
+    return instants if min(instants) * 1000 >= _EARLIEST_NS and max(instants) * 1000 < _END_NS else None
 
 
 def _time_or_zero(value: object) -> int:

@@ -8,7 +8,7 @@ from harness import DAY, START_SECS, json_lines, problems
 from lastdb_cli import packing
 from lastdb_cli.files.batches import Batch
 from node.errors import Invalid
-from node.values.times import parse_time_ns, parse_times_ns
+from node.values.times import parse_time_ns, parse_times
 from node.wire import routes, rows
 
 
@@ -175,7 +175,8 @@ def test_a_column_of_times_reads_as_its_values_do(values):
         except Invalid:
             return 0
 
-    assert list(parse_times_ns(values)) == list(map(one, values))
+    counts, unit_ns = parse_times(values)
+    assert [count * unit_ns for count in counts] == list(map(one, values))
 
 
 def test_an_import_shortens_its_slices_while_others_wait(node, clock, monkeypatch):

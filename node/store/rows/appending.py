@@ -45,6 +45,7 @@ class NewRows(Struct):
     names: tuple[str, ...] = ()
     columns: Sequence[Sequence[Any]] = ()
     dicts: Sequence[Fields] = ()
+    unix_unit_ns: int = 0  # set if the time field is known to be `times` as whole numbers of this unit
 
     def set_fields(self, dicts: Sequence[Fields]) -> None:
         if len(shapes := set(map(tuple, dicts))) == 1:
@@ -82,7 +83,8 @@ class NewRows(Struct):
 
     def _with(self, hashes: Sequence[str], edges: Sequence[int], take: Callable[[Any], Any]) -> "NewRows":
         columns = list(map(take, self.columns))
-        return NewRows(hashes, edges, take(self.times), take(self.rests), self.names, columns, take(self.dicts))
+        times, rests, dicts = take(self.times), take(self.rests), take(self.dicts)
+        return NewRows(hashes, edges, times, rests, self.names, columns, dicts, self.unix_unit_ns)
 
 
 class Appender:
@@ -156,7 +158,7 @@ class Appender:
         if not (long and stored):
             return self._insert(rows, written, layouts, stored, found)
         shape, time_field = layouts[0].id, layouts[0].stored.get(self._schema.info.time_field or "")
-        whole = Columns.of(times, rows.rests, written, shape, stored, time_field)
+        whole = Columns.of(times, rows.rests, written, shape, stored, time_field, rows.unix_unit_ns)
         if not whole.is_flat_and_within(self._largest - max(map(len, map(str.encode, rows.hashes)))):
             return self._insert(rows, written, layouts, stored, found)
 

@@ -77,9 +77,10 @@ class Columns:
         shape: int,
         fields: Sequence[Sequence[Any]],
         time_field: int | None = None,
+        unix_unit_ns: int = 0,
     ) -> "Columns":
         header, lines = _Header(len(times), shape), [None, times, written, rests if any(rests) else (), *fields]
-        if time_field is not None and (spelling := spellings.find(times, fields[time_field])):
+        if time_field is not None and (spelling := spellings.find(times, fields[time_field], unix_unit_ns)):
             header.spelt_field, header.spelling = time_field, spelling
             lines[_FIELDS + time_field] = ()
         return cls(header, lines)
@@ -92,7 +93,7 @@ class Columns:
 
     def encode(self) -> tuple[bytes, int]:
         """A block's body, and its `size`."""
-        fields = self._encoded_fields()
+        fields, self._lines[_TIMES] = self._encoded_fields(), _as_range(self.times)
         rests = [rest.decode() for rest in self.rests]
         lines = [*map(_encode, (self._header, _differences(self.times), _differences(self.written), rests)), *fields]
         return _zstd.compress(b"\n".join(lines)), self._key_bytes() + self._value_bytes(fields)
@@ -277,13 +278,21 @@ def _most_bytes(column: Sequence[Any], kinds: set[type]) -> int:
 
 def _differences(numbers: Sequence[int]) -> list[int]:
     """The first number, a unit, and each step in that unit. The steps are left out when all are one."""
-    if type(numbers) is range:
-        return [numbers.start, numbers.step]
+    if type(regular := _as_range(numbers)) is range:
+        return [regular.start, regular.step]
     steps = list(map(sub, numbers[1:], numbers))
-    if not steps or steps.count(steps[0]) == len(steps):
-        return [numbers[0], steps[0] if steps else 0]
+    if not any(steps):
+        return [numbers[0], 0]
     unit = 1 if steps[0] == 1 else gcd(*steps)
     return [numbers[0], unit, *(steps if unit == 1 else map(floordiv, steps, repeat(unit)))]
+
+
+def _as_range(numbers: Sequence[int]) -> Sequence[int]:
+    """The same numbers, as a range if they are evenly spaced."""
+    if type(numbers) is range or len(numbers) < 2 or not (step := numbers[1] - numbers[0]):
+        return numbers
+    spaced = range(numbers[0], numbers[0] + step * len(numbers), step)
+    return spaced if spaced[-1] == numbers[-1] and list(spaced) == list(numbers) else numbers
 
 
 def _sums(differences: list[int], count: int) -> Sequence[int]:

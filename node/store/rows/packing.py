@@ -99,7 +99,9 @@ def appended(session: Session, partition: Partition, columns: Columns) -> tuple[
     old, start = [], 0
     last = blocks.last_before(session, partition.id, columns.position(0)) if partition.packed else None
     new = []
-    if last and last.rows < blocks.MOST_ROWS and last.size < blocks.MOST_BYTES // 2:
+    # Writing a block again is not worth it when both it and the new rows would make a nearly full one by themselves.
+    has_room = last and last.rows < blocks.MOST_ROWS and last.size < blocks.MOST_BYTES // 2
+    if last and has_room and min(last.rows, columns.count) < blocks.MOST_ROWS * 3 // 4:
         try:
             start = min(blocks.MOST_ROWS - last.rows, columns.count)
             new = blocks.build(

@@ -55,17 +55,18 @@ class Spelling(Struct, frozen=True, array_like=True):
         ]
 
 
-def find(times: Sequence[int], values: Sequence[Any]) -> Spelling | None:
-    """The spelling that gives back exactly these values from these times."""
+def find(times: Sequence[int], values: Sequence[Any], unix_unit_ns: int = 0) -> Spelling | None:
+    """The spelling that gives back exactly these values from these times. A caller may know them to be Unix numbers."""
     first, spelling = values[0], None
-    if type(first) is int and set(map(type, values)) == {int} and len(str(min(values))) == len(str(max(values))):
-        unit_ns = next((unit for unit in _UNIX_UNITS_NS if times[0] * 1000 // unit == first), 0)
-        spelling = Spelling(len(str(first)), unit_ns) if unit_ns else None
+    if unix_unit_ns or (type(first) is int and set(map(type, values)) == {int}):
+        unit_ns = unix_unit_ns or next((unit for unit in _UNIX_UNITS_NS if times[0] * 1000 // unit == first), 0)
+        if unit_ns and len(str(min(values))) == len(str(max(values))):
+            spelling = Spelling(len(str(first)), unit_ns)
     elif type(first) is str and (parts := _ISO.fullmatch(first)):
         separator, fraction, zone, hours, minutes = parts.groups("")
         offset_us = int(hours) * HOUR_US + int(hours[0] + minutes) * MINUTE_US if hours else 0
         spelling = Spelling(len(first) + 2, 0, separator, len(fraction), zone, offset_us)
-    return spelling if spelling and spelling.write(times) == list(values) else None
+    return spelling if spelling and (unix_unit_ns or spelling.write(times) == list(values)) else None
 
 
 @lru_cache(maxsize=4)
