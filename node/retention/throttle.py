@@ -6,7 +6,7 @@ from node.store import Store
 from node.values.units import SECOND_US
 
 # How long a slice holds the write lock, commit included: when the sweep is alone, and while others write.
-_HOLD_SECS = 0.0015
+_HOLD_SECS = 0.0016
 _SHARED_HOLD_SECS = 0.0005
 _SHARED_REST_SECS = 0.0005
 # Others count as writing for this long after their last write.
@@ -41,8 +41,10 @@ class Throttle:
         )
 
     def should_stop(self) -> bool:
-        self._stopped = now = perf_counter()
-        return now >= self._claimed_until and (now >= self._slice_end or self._store.others_wait)
+        """Call it after each step. It stops early rather than let another such step overrun the slice."""
+        now = perf_counter()
+        next_end, self._stopped = now + (now - self._stopped), now
+        return now >= self._claimed_until and (next_end >= self._slice_end or self._store.others_wait)
 
     def end_slice(self) -> tuple[int, float]:
         """The hold in microseconds, and the share of it that went on erasing rather than committing."""
