@@ -30,6 +30,7 @@ _STAND_BACK_SECS = 0.005
 _SHIPPING_WAIT_SECS = 0.05
 # Each of these is looked up in the receipts, so fewer fit in the time of a step.
 _MOST_ARCHIVED_ROWS_A_STEP = 512
+_MOST_SHARED_ROWS_A_STEP = 256
 _MOST_SLICE_BYTES = 1024 * 1024
 
 
@@ -147,6 +148,7 @@ class Slicer:
         due_us, caps = archiving.scope(clock) if archiving else (clock.sweep_us, not clock.step_us)
         while rows + keys <= most_rows and size < _MOST_SLICE_BYTES and not state.backup_running:
             step_rows = min(most_rows - rows, _MOST_ARCHIVED_ROWS_A_STEP if archiving else sys.maxsize)
+            step_rows = min(step_rows, _MOST_SHARED_ROWS_A_STEP) if self._throttle.is_shared else step_rows
             due = tx.next_due(schema, due_us, job.place, batch_keys=keys, most_rows=step_rows, caps=caps)
             if archiving:
                 due = archiving.only_archived(tx, schema, due)

@@ -8,7 +8,7 @@ from node.values.units import SECOND_US
 # How long a slice holds the write lock, commit included: when the sweep is alone, and while others write.
 _HOLD_SECS = 0.0019
 _SHARED_HOLD_SECS = 0.0005
-_SHARED_REST_SECS = 0.0005
+_SHARED_REST_SECS, _LONGEST_REST_SECS = 0.0005, 0.002
 # Others count as writing for this long after their last write.
 _WRITES_ARE_RECENT_SECS = 0.25
 # The most that a slice may keep the lock from a waiting writer, to make up for having waited itself.
@@ -52,7 +52,13 @@ class Throttle:
         return round(hold_secs * SECOND_US), max((self._stopped - self._began) / hold_secs, _LEAST_ERASING_SHARE)
 
     def rest_secs(self) -> float:
-        return _SHARED_REST_SECS if perf_counter() < self._shared_until else 0.0
+        """A writer's fsync must also flush what the slices have written, so they get at most half of the time."""
+        held_secs = perf_counter() - self._began
+        return min(max(held_secs, _SHARED_REST_SECS), _LONGEST_REST_SECS) if self.is_shared else 0.0
+
+    @property
+    def is_shared(self) -> bool:
+        return perf_counter() < self._shared_until
 
 
 class TokenBucket:

@@ -16,7 +16,7 @@ from node.store.rows.partitions import Entry, Partition, Point, entry_columns
 
 START: Point = (0, 0, b"")
 END: Point = (NEVER, 0, b"")
-_PAGE_ROWS = 64
+_PAGE_ROWS, _PAGE_BYTES = 64, 256 * 1024
 
 # Where a row stands among those of all partitions: its stamp, its partition's id, and its key.
 Rank = tuple[int, int, int, bytes]
@@ -54,9 +54,11 @@ def pieces(
             yield (page := [Entry(*each) for each in found])
             if len(page) < most:
                 return
-            start, most = after(point_of(session, ordering, page, -1)), min(2 * most, _PAGE_ROWS)
+            start, most = after(point_of(session, ordering, page, -1)), min(2 * most, most_rows)
 
-    pages = plain(start, page_rows) if partition.rows > partition.packed else iter(())
+    # Each row that a page passes is read whole, so a page of large rows is short.
+    most_rows = min(_PAGE_ROWS, _PAGE_BYTES * partition.rows // max(partition.disk, 1) + 1)
+    pages = plain(start, min(page_rows, most_rows)) if partition.rows > partition.packed else iter(())
     if not partition.packed or ordering is not BY_KEY:
         return pages
     packed = blocks.within(session, partition.id, (start[0], start[2]), (end[0], end[2]))

@@ -15,14 +15,13 @@ from node.store.engine.session import Session
 from node.store.expiry import caps
 from node.store.expiry.spec import ExpirySpec
 from node.store.rows import blocks, keys, packing, partitions
-from node.store.rows.blocks import Packed
 from node.store.rows.keys import Position
 from node.store.rows.orderings import BY_KEY, NEVER, PINNED_ROW
 from node.store.rows.partitions import Partition
 
 # Rewriting a row takes about ten times as long as counting one, and its bytes pass through the WAL.
 _ROWS_TO_INDEX, _ROWS_TO_COUNT, _BYTES_TO_INDEX = 96, 768, 256 * 1024
-_PARTITIONS_A_STEP = 16
+_PARTITIONS_A_STEP, _BLOCKS_TO_UNPACK = 16, 2
 _IN_RANGE = "r.part = ?5 AND (r.at, r.rest) >= (?6, ?7) AND (r.at, r.rest) < (?8, ?9)"
 
 
@@ -58,19 +57,15 @@ def step(session: Session, schema: Schema, now_us: int) -> int:
         return 0
     hash, low = partitions.recount_place(session, schema)
     room, done = _ROWS_TO_COUNT if schema.is_indexed else _ROWS_TO_INDEX, 0
-    if not (page := partitions.page(session, schema, hash, _PARTITIONS_A_STEP)):
+    if not (page := partitions.page(session, schema, hash, _PARTITIONS_A_STEP if low == keys.FIRST else 1)):
         session.save_setting(f"recount:{schema.id}", None)
         catalog.update(session, schema, is_indexed=True, is_counted=True)
         return 0
     for partition in page:
         partitions.changing(session, schema, partition, now_us)
         hash, low = partition.hash, low if partition.hash == hash else keys.FIRST
-        if partition.packed and not schema.spec.packs:
-            if block := blocks.first_from(session, partition.id, keys.FIRST, body=True):
-                packing.unpack(session, partition, Packed(block, range(block.rows)))
-            break
         high = _end_of_step(session, schema, partition, low, room - done)
-        done += _redo(session, partition, low, high)
+        done += _redo(session, partition, low, high, now_us)
         hash, low = (hash + "\0", keys.FIRST) if high == keys.END else (hash, high)
         if high != keys.END or done >= room or (not schema.is_indexed and partition.disk > _BYTES_TO_INDEX // 4):
             break
@@ -94,14 +89,16 @@ def _end_of_step(session: Session, schema: Schema, partition: Partition, low: Po
         ends.append(
             session.one(f"SELECT at, rest {following} LIMIT 1 OFFSET ?", (partition.id, *low, rows)) or keys.END
         )
-    if partition.packed > _ROWS_TO_INDEX:
+    most_blocks = _ROWS_TO_INDEX if schema.spec.packs else _BLOCKS_TO_UNPACK
+    if partition.packed > most_blocks:
         sql = "SELECT last_at, last_rest FROM blocks WHERE part = ? AND (last_at, last_rest) >= (?, ?) ORDER BY 1, 2"
-        ends.append(session.one(f"{sql} LIMIT 1 OFFSET {_ROWS_TO_INDEX}", (partition.id, *low)) or keys.END)
+        last = session.one(f"{sql} LIMIT 1 OFFSET {most_blocks - 1}", (partition.id, *low))
+        ends.append(keys.after(last) if last else keys.END)
     return min(ends)
 
 
-def _redo(session: Session, partition: Partition, low: Position, high: Position) -> int:
-    schema = partition.schema
+def _redo(session: Session, partition: Partition, low: Position, high: Position, now_us: int) -> int:
+    schema, partition.uncounted_from = partition.schema, low
     if low == keys.FIRST:
         partition.live_from = partition.deadline_from = partition.live_below = partition.recent_below = 0
         partition.cls, partition.keep_last = schema.spec.class_and_cap(partition.hash)
@@ -112,6 +109,11 @@ def _redo(session: Session, partition: Partition, low: Position, high: Position)
                 (SELECT {expiry_columns_sql(schema.spec)} FROM partitions p WHERE p.id = r.part) WHERE {_IN_RANGE}""",
             (*caps.edges(partition), partition.id, *low, *high),
         )
+    if partition.packed and not schema.spec.packs:
+        for piece in list(blocks.within(session, partition.id, low, high, bodies=True)):
+            packing.unpack(session, partition, piece)
+        session.flush()
+        partitions.changing(session, schema, partition, now_us)
     partition.uncounted_from = None if high == keys.END else high
     plain, packed = _count(session, partition, low, high)
     if high == keys.END:

@@ -52,7 +52,7 @@ class Due:
         return min(len(piece.indexes), self._batch_keys, self._most_rows - self.rows) < piece.block.rows
 
     def take(self, partition: Partition, piece: Piece, *, at_any_pace: bool = False) -> bool:
-        """Takes the piece's rows from its first. False when there was no room for them all."""
+        """Takes the piece's rows from its first. False when it is full, and so may not have taken them all."""
         batches, keys, most_rows = self.batches, self._batch_keys, self._most_rows
         if at_any_pace and self.rows < most_rows:
             keys, most_rows = limits.ERASE_BATCH_KEYS, NEVER
@@ -81,7 +81,7 @@ class Due:
             if head is piece:
                 break
             piece = piece[len(head) :]
-        return True
+        return self.bytes < _ENOUGH_BYTES
 
     def take_range(self, rows: KeyRange) -> bool:
         """False when there is no room for it."""

@@ -9,7 +9,7 @@ import msgspec
 
 from node.store.catalog import schemas as catalog
 from node.store.engine.session import Session, WrongErasure
-from node.store.rows import blocks, keys, partitions, shapes
+from node.store.rows import blocks, inserts, keys, partitions, shapes
 from node.store.rows.blocks import Block, DamagedBlock, Packed
 from node.store.rows.columns import MIXED, Columns
 from node.store.rows.partitions import Entry, Partition
@@ -141,12 +141,14 @@ def swap(session: Session, swaps: list[tuple[Partition, list[Block], list[Block]
 
 def unpack(session: Session, partition: Partition, piece: Packed) -> None:
     """Make these rows plain. The partition must be `changing`."""
-    rows = piece.plain_rows(session, partition.hash)
-    session.run_many(
-        f"""INSERT INTO rows (part, exempt, undated, at, rest, size, written, shape, body)
-        VALUES ({partition.id}, 0, 0, ?, ?, ?, ?, ?, ?)""",
-        rows,
-    )
-    for at, rest, size, *_ in rows:
-        partition.count(Entry(at, rest, at, None, None, False, size, None), 1)
+    spec, hash, rows = partition.schema.spec, partition.hash, []
+    reads_fields = spec.age_field or spec.expires_field is not None
+    for at, rest, size, written, shape, body in piece.plain_rows(session, hash):
+        fields = shapes.unpack(session, hash, at, rest, shape, body) if reads_fields else {}
+        stamp, deadline, undated = spec.expiry_of(hash, at, True, written, None, fields)
+        partition.count(Entry(at, rest, stamp, deadline, None, undated, size, None), 1)
+        stamp = None if spec.age_from == "key" else stamp
+        rows.append((partition.id, at, rest, size, written, shape, body, stamp, deadline, undated))
+    names = ("part", "at", "rest", "size", "written", "shape", "body", "stamp", "deadline", "undated")
+    inserts.insert(session, names, rows, (("exempt", "0"),))
     partition.cut(piece)
