@@ -18,7 +18,7 @@ from msgspec import Struct
 from node.errors import Conflict, quoted
 from node.store.engine.session import Session, WrongErasure
 from node.store.rows import keys
-from node.store.rows.columns import Columns, pick
+from node.store.rows.columns import Columns, JoinedColumns, pick
 from node.store.rows.keys import Position
 from node.values import limits
 
@@ -245,6 +245,31 @@ def overlapping(
         start, most = page[-1].last if descending else keys.after(page[-1].last), min(8 * most, 64)
 
 
+_BODIES = f"""SELECT {BODY} FROM blocks b WHERE b.part = ? AND {_LAST} >= (?, ?) AND {_LAST} < (?, ?)
+    ORDER BY b.last_at, b.last_rest LIMIT ?"""
+
+
+def _joined(session: Session, part: int, low: Position, high: Position, most_rows: int) -> Iterator[Block]:
+    """As `overlapping`, but neighbours come as one block. It has no id or sizes, and so serves only for reading."""
+    most = max(most_rows // MOST_ROWS, 1)
+    # To cut a joined block, all its times must be decoded.
+    if low > keys.FIRST and (block := first_from(session, part, low, body=True)) and block.first < low:
+        yield block
+        low = keys.after(block.last)
+    while bodies := session.all(_BODIES, (part, *low, *high, most)):
+        try:
+            runs = JoinedColumns.runs(body for (body,) in bodies)
+        except _UNREADABLE:  # read one at a time, the damaged block will be named
+            break
+        for columns in runs:
+            first, last = columns.ends()
+            yield Block(part, *first, *last, columns.count, 0, 0, opened=columns)
+            low = keys.after(last)
+        if len(bodies) < most:
+            break
+    yield from overlapping(session, part, low, high, bodies=True) if low < high else ()
+
+
 def within(
     session: Session,
     part: int,
@@ -254,9 +279,14 @@ def within(
     descending: bool = False,
     bodies: bool = False,
     damaged: list[str] | None = None,
+    join_rows: int = 0,
 ) -> Iterator[Packed]:
     """The packed rows from `low` up to `high`. Given a list, a damaged block is named there, and does not raise."""
-    for block in overlapping(session, part, low, high, descending, bodies) if low < high else ():
+    if join_rows and not descending:
+        found = _joined(session, part, low, high, join_rows)
+    else:
+        found = overlapping(session, part, low, high, descending, bodies)
+    for block in found if low < high else ():
         try:
             if bodies:
                 block.open(session)

@@ -6,10 +6,12 @@ for each field. A line is decoded only when it is first needed.
 
 import threading
 from bisect import bisect_left
-from collections.abc import Sequence
-from itertools import accumulate, repeat
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, reduce
+from io import BytesIO
+from itertools import accumulate, groupby, repeat
 from math import gcd
-from operator import floordiv, mul, sub
+from operator import attrgetter, floordiv, iadd, mul, sub
 from typing import Any, TypeVar
 
 import msgspec
@@ -41,7 +43,8 @@ class _Header(msgspec.Struct, array_like=True, gc=False):
     spelling: Spelling | None = None
 
 
-_decode_header = msgspec.json.Decoder(_Header).decode
+# Most blocks have one of a few headers.
+_decode_header = lru_cache(maxsize=256)(msgspec.json.Decoder(_Header).decode)
 
 
 class _Zstd(threading.local):
@@ -233,38 +236,55 @@ class Columns:
 
 
 class JoinedColumns(Columns):
-    """Whole neighbouring blocks read as one, so that a reader of many rows takes fewer steps for each block."""
+    """Whole neighbouring blocks read as one, so that a reader of many rows takes few steps for each block."""
 
-    __slots__ = ("_parts",)
+    __slots__ = ("_counts", "_first", "_last", "_texts")
 
-    def __init__(self, first: Columns) -> None:
-        super().__init__(msgspec.structs.replace(first._header), [None] * len(first._lines))
-        self._parts = [first]
+    def __init__(self, headers: Sequence[_Header], blocks: Sequence[list[bytes]]) -> None:
+        self._counts, self._texts = [header.count for header in headers], list(zip(*blocks, strict=True))
+        self._first, self._last = Columns(headers[0], blocks[0]), Columns(headers[-1], blocks[-1])
+        super().__init__(msgspec.structs.replace(headers[0], count=sum(self._counts)), [None] * len(self._texts))
 
-    def add(self, block: Columns) -> bool:
-        """Before any column is read. False if the block is stored in another way, and so was not added."""
-        ours, theirs = self._header, block._header
-        if alike := ours.shape == theirs.shape and ours.spelling == theirs.spelling:
-            self._parts.append(block)
-            self.count = ours.count = ours.count + theirs.count
-        return alike
+    @classmethod
+    def runs(cls, bodies: Iterable[bytes]) -> list["JoinedColumns"]:
+        """One for each run of blocks that are stored in the same way. Raises as `decode` does."""
+        blocks = list(map(BytesIO.readlines, map(BytesIO, map(_zstd.decompress, bodies))))
+        headers, runs, end = [_decode_header(lines[0]) for lines in blocks], [], 0
+        for _, alike in groupby(headers, attrgetter("shape", "spelling")):
+            start, end = end, end + len(list(alike))
+            runs.append(cls(headers[start:end], blocks[start:end]))
+        return runs
+
+    def ends(self) -> tuple[Position, Position]:
+        return self._first.position(0), self._last.position(-1)
 
     @property
     def final_times(self) -> Sequence[int]:
-        return self._parts[-1].times
+        return self._last.times
 
     def _stored(self, line: int) -> Sequence[Any]:
         if (cells := self._lines[line]) is None:
-            cells, text, decoded = [], None, ()
-            for part in self._parts:
-                if line < _FIELDS or type(stored := part._lines[line]) is not bytes:
-                    cells += part._stored(line) or [b""] * part.count
-                else:
-                    if stored != text:  # a tag's line is the same in each block
-                        text, decoded = stored, _decode(stored)
-                    cells += decoded
+            texts = self._texts[line]
+            parts: Iterable[Sequence[Any]]
+            if line == _RESTS:
+                parts = [
+                    [rest.encode() for rest in _decode(text)] or [b""] * count
+                    for text, count in zip(texts, self._counts, strict=True)
+                ]
+            elif line < _RESTS:
+                parts = map(_sums, map(_decode, texts), self._counts)
+            else:  # a tag's line is the same in each block
+                parts = map(_decode_tag if texts[0] in texts[1:2] else _decode, texts)
+            cells = reduce(iadd, parts, [])
             self._lines[line] = cells = () if line == _RESTS and not any(cells) else cells
         return cells  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=4)
+def _decode_tag(line: bytes) -> list[Any]:
+    """Equal texts become one object, which is the quickest to compare."""
+    cells: list[Any] = _decode(line)
+    return cells[:1] * len(cells) if cells and type(cells[0]) is str and cells.count(cells[0]) == len(cells) else cells
 
 
 def _most_bytes(column: Sequence[Any], kinds: set[type]) -> int:

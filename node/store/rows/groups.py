@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import groupby, repeat
 from operator import attrgetter
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 import msgspec
 
@@ -12,10 +12,10 @@ from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.rows import blocks, keys, reads, shapes
 from node.store.rows.blocks import Packed
-from node.store.rows.columns import MIXED, Columns, JoinedColumns, pick
+from node.store.rows.columns import MIXED, Columns, pick
 from node.store.rows.erase import Due
 from node.store.rows.keys import Position
-from node.store.rows.reads import Address, Row, Span
+from node.store.rows.reads import Options, Row, Span
 from node.store.rows.shapes import Layout
 from node.wire.base import Fields
 
@@ -90,45 +90,21 @@ class RowGroup:
 
 
 def groups(
-    session: Session,
-    schema: Schema,
-    span: Span,
-    now_us: int,
-    *,
-    after: Address | None = None,
-    descending: bool = False,
-    include_expired: bool = False,
-    damaged: list[str] | None = None,
-    join_rows: int = 0,
+    session: Session, /, schema: Schema, span: Span, now_us: int, join_rows: int = 0, **options: Unpack[Options]
 ) -> Generator[RowGroup, None, None]:
     """The rows that `scan` gives, in bulk. In ascending order, blocks may be joined into groups of `join_rows`."""
-    options: Any = {"after": after, "descending": descending, "include_expired": include_expired, "damaged": damaged}
-    with closing(reads.pieces(session, schema, span, now_us, bodies=True, **options)) as found:
+    marked, descending = options.get("include_expired"), options.get("descending")
+    with closing(reads.pieces(session, schema, span, now_us, bodies=True, join_rows=join_rows, **options)) as found:
         for hash, partition in found:
             for kind, run in groupby(partition, type):
                 if kind is not Packed:
                     yield from _of_plain(session, cast(Iterator[Row], run))
                     continue
-                joined = None
                 for piece in cast(Iterator[Packed], run):
-                    expired = reads.expired_marks(session, schema, hash, piece, now_us) if include_expired else ()
+                    expired = reads.expired_marks(session, schema, hash, piece, now_us) if marked else ()
                     if descending:
                         piece, expired = piece[::-1], expired[::-1]
-                    columns = piece.block.open(session)
-                    joins = join_rows and not expired and len(piece.indexes) == columns.count and columns.shape != MIXED
-                    if joined and not (joins and joined.count < join_rows and joined.add(columns)):
-                        yield _of_joined(session, hash, joined)
-                        joined = None
-                    if not joins:
-                        yield from _of_packed(session, hash, piece, expired)
-                    elif not joined:
-                        joined = JoinedColumns(columns)
-                if joined:
-                    yield _of_joined(session, hash, joined)
-
-
-def _of_joined(session: Session, hash: str, columns: Columns) -> RowGroup:
-    return RowGroup(hash, shapes.layout(session, columns.shape), columns, range(columns.count))
+                    yield from _of_packed(session, hash, piece, expired)
 
 
 def groups_of(session: Session, schema: Schema, due: Due) -> list[RowGroup]:

@@ -7,7 +7,7 @@ rows. So only the rows of one block come as a group, and the others are gathered
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, Unpack
 
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
@@ -16,7 +16,7 @@ from node.store.rows.blocks import Packed
 from node.store.rows.columns import MIXED, pick
 from node.store.rows.groups import RowGroup
 from node.store.rows.keys import Position
-from node.store.rows.reads import Span
+from node.store.rows.reads import Options, Row, Span
 from node.wire.base import Fields
 
 _FEWEST_GROUPED_ROWS = 6
@@ -56,17 +56,19 @@ class RowList:
 
 
 def listing(
-    session: Session, /, schema: Schema, span: Span, now_us: int, **options: Any
+    session: Session, /, schema: Schema, span: Span, now_us: int, **options: Unpack[Options]
 ) -> Generator[RowGroup | RowList, None, None]:
     """The rows that `scan` gives, with its options, but without saying which of them are expired."""
+    if (rows := reads.only_row(session, schema, span, now_us, options)) is not None:
+        yield from (RowList([_loose(session, row)]) for row in rows)
+        return
     loose: list[_Loose] = []
     size, most = 0, 2  # few at first, since the reader may want only one
     with closing(reads.pieces(session, schema, span, now_us, bodies=True, **options)) as found:
         for hash, partition in found:
             for piece in partition:
                 if not isinstance(piece, Packed):
-                    fields = shapes.unpack(session, hash, piece.at, piece.rest, piece.shape, piece.body)
-                    loose.append((hash, piece.at, piece.rest, piece.written, piece.expires, piece.last_n, fields))
+                    loose.append(_loose(session, piece))
                     size += len(piece.body)
                 else:
                     piece, columns = piece[::-1] if options.get("descending") else piece, piece.block.open(session)
@@ -83,6 +85,11 @@ def listing(
                     loose, size, most = [], 0, min(4 * most, _MOST_ROWS)
     if loose:
         yield RowList(loose)
+
+
+def _loose(session: Session, row: Row) -> _Loose:
+    fields = shapes.unpack(session, row.hash, row.at, row.rest, row.shape, row.body)
+    return row.hash, row.at, row.rest, row.written, row.expires, row.last_n, fields
 
 
 def _unpacked(session: Session, hash: str, piece: Packed) -> Iterator[_Loose]:

@@ -1,11 +1,11 @@
 """Reading rows, plain and packed alike. Expired rows are left out unless asked for."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from msgspec import Struct
 
@@ -112,6 +112,15 @@ class Span(Struct, frozen=True):
         return Span(hash, *bounds, self.dated, self.written_since, self.written_until)
 
 
+class Options(TypedDict, total=False):
+    """How to read a span. Given a list as `damaged`, a damaged block is named there and skipped, and does not raise."""
+
+    after: Address | None
+    descending: bool
+    include_expired: bool
+    damaged: list[str] | None
+
+
 def fields(session: Session, row: Row) -> Fields:
     return shapes.unpack(session, row.hash, row.at, row.rest, row.shape, row.body)
 
@@ -199,9 +208,14 @@ def _packed(
     session: Session, schema: Schema, part: int, span: Span, now_us: int, include_expired: bool, **options: Any
 ) -> Iterator[Packed]:
     hash = span.hash or ""
-    low = span.low if include_expired else max(span.low, (schema.rules.key_cutoff_us(hash, now_us), b""))
+    cutoff = (schema.rules.key_cutoff_us(hash, now_us), b"")
+    low = span.low if include_expired else max(span.low, cutoff)
     by_field = not (include_expired or schema.rules.spec.packs)
     if not (by_field or span.limits_written):
+        # A group in which only some rows have expired is slow to read, so blocks are not joined across the cutoff.
+        if options.get("join_rows") and not options["descending"] and low < cutoff < span.high:
+            sides = pairwise((low, cutoff, span.high))
+            return chain.from_iterable(blocks.within(session, part, *side, **options) for side in sides)
         return blocks.within(session, part, low, span.high, **options)
 
     def kept(piece: Packed) -> Packed:
@@ -262,26 +276,23 @@ def pieces(
                 yield hash, blocks.interleave(session, plain, in_blocks, descending=descending)
 
 
-def scan(
-    session: Session,
-    schema: Schema,
-    span: Span,
-    now_us: int,
-    *,
-    after: Address | None = None,
-    descending: bool = False,
-    include_expired: bool = False,
-    damaged: list[str] | None = None,
-) -> Generator[Row, None, None]:
-    """In key order. Close the iterator before the transaction ends.
+def only_row(session: Session, schema: Schema, span: Span, now_us: int, options: Options) -> list[Row] | None:
+    """The quick way to read a span of one key. None when `pieces` must be used."""
+    if options.get("after") is None and (address := span.address):
+        with suppress(blocks.DamagedBlock):
+            row = find(session, schema, address, now_us)
+            return [row] if row and (options.get("include_expired") or not row.expired) else []
+    return None
 
-    Given a list, a damaged block is named there and skipped, and does not raise.
-    """
-    if after is None and (address := span.address):
-        if (row := find(session, schema, address, now_us)) and (include_expired or not row.expired):
-            yield row
+
+def scan(
+    session: Session, /, schema: Schema, span: Span, now_us: int, **options: Unpack[Options]
+) -> Generator[Row, None, None]:
+    """In key order. Close the iterator before the transaction ends."""
+    if (rows := only_row(session, schema, span, now_us, options)) is not None:
+        yield from rows
         return
-    options: Any = {"after": after, "descending": descending, "include_expired": include_expired, "damaged": damaged}
+    descending = options.get("descending")
     with closing(pieces(session, schema, span, now_us, bodies=True, **options)) as found:
         for hash, partition in found:
             for piece in partition:

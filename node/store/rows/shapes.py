@@ -57,7 +57,6 @@ def layout_for(session: Session, schema_id: int, shape: Shape) -> Layout:
 
 
 def layout(session: Session, shape_id: int) -> Layout:
-    # The other entries of the cache have tuples as keys.
     if (known := session.cache.get(shape_id)) is None:
         stored = session.one("SELECT layout FROM shapes WHERE id = ?", (shape_id,))
         known = session.cache[shape_id] = Layout(shape_id, msgspec.json.decode(stored, type=Shape))
