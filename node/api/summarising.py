@@ -14,6 +14,7 @@ from node.stats import chain, reading
 from node.stats.answer import Answer
 from node.stats.summary import PARTS, PERIOD
 from node.store import Reading, Schema
+from node.system.interpreter import courtesy
 from node.values import limits
 from node.values.times import format_time
 from node.values.units import SECOND_US
@@ -44,6 +45,7 @@ def _stats(tx: Reading, request: wire.Stats, now_us: int) -> wire.StatsReply:
         for label, rows in found:
             answer.add(rows, label)
             progress.done += len(rows)
+            courtesy.give_way()
 
     reply = answer.reply()
     if undated and span.dated:

@@ -16,6 +16,7 @@ from node.server import bodies, line_writes
 from node.server.answering import JSON, answering
 from node.server.followers import Follower
 from node.server.pools import Pools
+from node.system.interpreter import courtesy
 from node.wire import metrics, routes
 from node.wire.base import Key, Nothing
 from node.wire.rows import Follow
@@ -64,6 +65,8 @@ class Application:
         if size <= bodies.SMALL_BYTES and (route.pool == "loop" or route is routes.QUERY):
             parsed = dispatch.parse(route.request, body, query)
             if route.pool == "loop" or queries.is_point_read(node, parsed):
+                if route is not routes.ACTIVITIES:  # a progress bar must not slow the work that it shows
+                    courtesy.expect_point_reads()
                 return Response(dispatch.perform(node, route, parsed), media_type=JSON)
         reply = await self._pools.run(
             "read" if route.pool == "loop" else route.pool,
