@@ -58,7 +58,7 @@ class Page:
         if len(data) > self._room:
             count = count * self._room // len(data) + 1
             data, self._room = _encode(rows[:count]), 0
-        self.items.append(msgspec.Raw(data[1:-1]))
+        self.items.append(msgspec.Raw(memoryview(data)[1:-1]))
         self._room -= len(data)
         self.rows += count
         self._last = (group, chosen[count - 1])

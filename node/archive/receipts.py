@@ -4,8 +4,10 @@ The store keeps a digest of each such row's line, from before its file is sent u
 row. So a row that was sent and then outlived a crash, a pin or a longer lifetime is known when it next falls due.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, islice, repeat
+from typing import Any
 
 from msgspec import msgpack
 from xxhash import xxh3_128_digest
@@ -18,18 +20,25 @@ _DIGEST_BYTES = 16
 _DIGESTS_A_RECEIPT = 64
 _MOST_LOOKED_UP = 200
 
+_Versions = tuple[str, range | bytes, range | bytes, range | bytes, bytes]
 
-def _versions(group: RowGroup) -> bytes:
+
+def _versions(group: RowGroup) -> _Versions:
     """The keys of a group's rows, their write times and a digest of their content, in little memory.
 
     The write times alone would miss an edit that is imported with its old `_written_at`.
     """
-    content = xxh3_128_digest(group.content())
-    return msgpack.encode((group.hash, list(group.times), list(group.rests), list(group.written), content))
+    return group.hash, _small(group.times), _small(group.rests), _small(group.written), xxh3_128_digest(group.content())
 
 
-def _each_version(versions: bytes) -> Iterator[tuple[Address, int]]:
-    hash, times, rests, written, _ = msgpack.decode(versions)
+def _small(column: Sequence[Any]) -> range | bytes:
+    return column if type(column) is range else msgpack.encode(column)
+
+
+def _each_version(versions: _Versions) -> Iterator[tuple[Address, int]]:
+    hash = versions[0]
+    columns: list[Any] = [each if isinstance(each, range) else msgpack.decode(each) for each in versions[1:4]]
+    times, rests, written = columns
     return zip(zip(repeat(hash), zip(times, rests or repeat(b""), strict=False)), written, strict=True)
 
 
@@ -53,7 +62,7 @@ class Archived:
         self.receipt_of: dict[bytes, int] = {}
         self.rows_taken = 0
         self._receipts: dict[int, Sequence[bytes]] = {}
-        self._groups: dict[bytes, list[bytes]] = {}
+        self._groups: dict[_Versions, list[bytes]] = {}
 
     def add_receipt(self, id: int, digests: Sequence[bytes]) -> None:
         self._receipts[id] = digests
@@ -90,5 +99,7 @@ class Archived:
         self._drop(tx, gone)
 
     def _drop(self, tx: Writing, gone: Iterable[bytes]) -> None:
-        touched, is_kept = set(map(self.receipt_of.pop, gone)), self.receipt_of.__contains__
-        tx.shorten_receipts({id: b"".join(filter(is_kept, self._receipts[id])) for id in touched})
+        counts, is_kept = Counter(map(self.receipt_of.pop, gone)), self.receipt_of.__contains__
+        left = {id: self._receipts[id] if count < len(self._receipts[id]) else () for id, count in counts.items()}
+        self._receipts |= {id: list(filter(is_kept, digests)) for id, digests in left.items()}
+        tx.shorten_receipts({id: b"".join(self._receipts[id]) for id in counts})

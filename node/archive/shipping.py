@@ -76,7 +76,8 @@ class Shipment:
             for index, chunk in enumerate(group.chunks):
                 if chunk:
                     lines[index] = self._samples(tx, schema, chunk, lines[index])
-            self._times += (first_us := min(times)), (last_us := max(times))
+            ends = (times[0], times[-1]) if type(times) is range else times
+            self._times += (first_us := min(ends)), (last_us := max(ends))
             sent = self.archived.receipt_of
             if first_us // DAY_US == last_us // DAY_US and all(lines) and sent.keys().isdisjoint(digests):
                 by_day[first_us // DAY_US].add(lines, digests)

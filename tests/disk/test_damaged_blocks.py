@@ -54,6 +54,13 @@ def test_verify_names_a_damaged_block_and_reads_give_every_other_row(damaged):
         damaged.put("Series", {"host": "a", "time": START_SECS - 65})
 
 
+def test_stats_refuses_only_a_span_that_has_the_damaged_block(damaged):
+    with pytest.raises(NodeError, match=f"damaged.*{START_SECS - LOST[0]}"):
+        damaged.stats("Series", "v")
+    for span in ({"until": START_SECS - LOST[0]}, {"since": START_SECS - LOST[-1] + 1}):
+        assert [group.count for group in damaged.stats("Series", "v", by=["host"], **span).groups] == [64, 64]
+
+
 def test_no_flipped_bit_in_a_block_gives_wrong_rows(whole):
     ((body,),) = run_sql(whole.home, f"SELECT body FROM block_bodies WHERE {THE_BLOCK}")
     right, noticed = whole.get("Series", "a", START_SECS - 100), 0

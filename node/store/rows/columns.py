@@ -4,6 +4,7 @@ Those bytes are lines of JSON under zstd: a header, the times, the write times, 
 for each field. A line is decoded only when it is first needed.
 """
 
+import re
 import threading
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
@@ -182,14 +183,12 @@ class Columns:
 
     def row(self, index: int) -> tuple[int, int, bytes]:
         """One row's write time, shape and body. A column of plain values is cut as text, which spares decoding it."""
-        header, cells = self._header, []
-        for number, line in enumerate(self._lines[_FIELDS:]):
-            if type(line) is not bytes or number == header.spelt_field:
-                cells.append(_encode(self.field(number, (index,))[0]))
-            elif _QUOTE in line or _BRACE in line or line.rfind(_BRACKET):
-                cells.append(bytes(_decode_raw(line)[index]))
-            else:
-                cells.append(line[1:-1].split(b",", index + 1)[index])
+        lines, spelt = self._lines[_FIELDS:], self._header.spelt_field
+        if spelt is not None:
+            del lines[spelt]
+        cells = _cut_all(lines, index) or [_cut(line, index) for line in lines]
+        if spelt is not None:
+            cells.insert(spelt, _encode(self.field(spelt, (index,))[0]))
         shape, body = (int(cells[0]), cells[1]) if self.shape == MIXED else (self.shape, b"[%b]" % b",".join(cells))
         return self.written[index], shape, body
 
@@ -285,6 +284,24 @@ def _decode_tag(line: bytes) -> list[Any]:
     """Equal texts become one object, which is the quickest to compare."""
     cells: list[Any] = _decode(line)
     return cells[:1] * len(cells) if cells and type(cells[0]) is str and cells.count(cells[0]) == len(cells) else cells
+
+
+def _cut(line: Any, index: int) -> bytes:
+    """One value of a column, as JSON."""
+    if type(line) is not bytes:
+        return _encode(line[index])
+    if _QUOTE in line or _BRACE in line or line.rfind(_BRACKET):
+        return bytes(_decode_raw(line)[index])
+    return line[1:-1].split(b",", index + 1)[index]
+
+
+def _cut_all(lines: list[Any], index: int) -> list[bytes] | None:
+    """As `_cut` of each, in one step. None unless all are undecoded, and free of text and nested values."""
+    if set(map(type, lines)) != {bytes} or _QUOTE in (text := b"\n".join(lines)) or _BRACE in text:
+        return None
+    if text.count(_BRACKET) > len(lines):
+        return None
+    return re.findall(rb"\[%b([^,\]]*+).*+" % (b"[^,]*+," * index), text)
 
 
 def _most_bytes(column: Sequence[Any], kinds: set[type]) -> int:

@@ -6,6 +6,7 @@ itself, what follows the 20 digits for any other dated key, and the whole text f
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import repeat
 from math import gcd
 
@@ -86,7 +87,19 @@ def key_text(at: int, rest: bytes) -> str:
 
 
 def key_texts(times: Sequence[int], rests: Sequence[bytes]) -> list[str]:
-    """`key_text` for many. `rests` is empty if each key is just its time."""
+    """`key_text` for many. `rests` is empty if each key is just its time. The list may be shared."""
+    if type(times) is range and not any(rests):
+        return _evenly_spaced_texts(times)
+    return _texts(times, rests)
+
+
+@lru_cache(maxsize=64)
+def _evenly_spaced_texts(times: range) -> list[str]:
+    """The partitions of a series tend to share their times."""
+    return _texts(times, ())
+
+
+def _texts(times: Sequence[int], rests: Sequence[bytes]) -> list[str]:
     if not any(rests) and min(times) >= _TEN_DIGITS_US and gcd(*times) % SECOND_US == 0:
         return [f"0000000000{at // SECOND_US}" for at in times]
     return list(map(key_text, times, rests or repeat(b"")))

@@ -29,6 +29,9 @@ class Spelling(Struct, frozen=True, array_like=True):
 
     def write(self, times: Sequence[int]) -> list[Any]:
         if unit_ns := self.unit_ns:
+            if type(times) is range and times.step * 1000 % unit_ns == 0:
+                first, step = times.start * 1000 // unit_ns, times.step * 1000 // unit_ns
+                return list(range(first, first + step * len(times), step))
             return [at * 1000 // unit_ns for at in times]
         # The partitions of a series tend to share their times.
         known = _known_texts(self)
