@@ -111,6 +111,17 @@ def test_every_value_and_spelling_of_a_time_survives_a_block(node, spare_node, p
     assert (exported(node), packed_rows(node), problems(node)) == (exported(plain), 0, [])
 
 
+@pytest.mark.parametrize("odd", [None, True, -1.5e-9, "a,b]", [1, [2]], [], {}])
+def test_a_point_read_of_a_packed_row_of_many_fields(node, odd):
+    node.create_schema("Wide", hash_field="host", time_field="time")
+    numbers = [{f"f{field}": row * field / 4 for field in range(10)} for row in range(64)]
+    rows = [{"host": "a", "odd": odd, "time": 1_700_000_000 + at, **fields} for at, fields in enumerate(numbers)]
+    node.import_rows("Wide", rows)
+    node.tick()
+    assert packed_rows(node) == len(rows)
+    assert [node.get("Wide", "a", row["time"]) for row in rows] == rows
+
+
 def test_rows_with_nothing_but_their_key_survive_a_block(node):
     node.create_schema("Series", range_field="key")
     rows = [{"key": f"{FIRST + n // 3:020}{('', '#é', '.5x')[n % 3]}"} for n in range(ROWS)]

@@ -29,6 +29,7 @@ T = TypeVar("T")
 MIXED = 0
 _MOST_FLOAT_BYTES = 25  # as JSON
 _MOST_CHARACTER_BYTES = 6  # as a JSON escape
+_MANY_FIELDS = 8
 _TIMES, _WRITTEN, _RESTS, _FIELDS = 1, 2, 3, 4
 _QUOTE, _BRACE, _BRACKET = b'"{['
 
@@ -92,7 +93,7 @@ class Columns:
     @classmethod
     def decode(cls, body: bytes) -> "Columns":
         """Raises ZstdError if the body is damaged, which its checksum shows."""
-        lines = _zstd.decompress(body).split(b"\n")
+        lines = BytesIO(_zstd.decompress(body)).readlines()  # twice as quick as `split`
         return cls(_decode_header(lines[0]), lines, body)
 
     def encode(self) -> tuple[bytes, int]:
@@ -186,7 +187,7 @@ class Columns:
         lines, spelt = self._lines[_FIELDS:], self._header.spelt_field
         if spelt is not None:
             del lines[spelt]
-        cells = _cut_all(lines, index) or [_cut(line, index) for line in lines]
+        cells = (len(lines) >= _MANY_FIELDS and _cut_all(lines, index)) or [_cut(line, index) for line in lines]
         if spelt is not None:
             cells.insert(spelt, _encode(self.field(spelt, (index,))[0]))
         shape, body = (int(cells[0]), cells[1]) if self.shape == MIXED else (self.shape, b"[%b]" % b",".join(cells))
@@ -292,7 +293,7 @@ def _cut(line: Any, index: int) -> bytes:
         return _encode(line[index])
     if _QUOTE in line or _BRACE in line or line.rfind(_BRACKET):
         return bytes(_decode_raw(line)[index])
-    return line[1:-1].split(b",", index + 1)[index]
+    return line.split(b",", index + 1)[index].strip(b"[]\n")
 
 
 def _cut_all(lines: list[Any], index: int) -> list[bytes] | None:
