@@ -89,7 +89,7 @@ class LongJobs:
         """Unpacking can fill the disk. Pages that fit in the WAL but not in the store would then stop every write."""
         size = sum(tx.page_bytes())
         rows = tx.reindex_step(schema, now_us)
-        if sum(tx.page_bytes()) > size:
+        if sum(tx.page_bytes()) > size and not schema.rules.spec.packs:  # going back to packed rows makes room
             self._store.require_room(self._store.wal_bytes())
         return rows
 

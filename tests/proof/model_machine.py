@@ -1,5 +1,6 @@
 """A state machine that does the same things to a real node and to the model, and compares them after each."""
 
+import os
 import tempfile
 from collections import Counter
 from contextlib import ExitStack
@@ -28,6 +29,8 @@ from node.store.rows import blocks, erase, packing
 from node.values import limits
 from node.wire import disk, retention, routes, rows, schemas
 from node.wire.base import Key
+
+SOAK = os.environ.get("LASTDB_SOAK") == "1"
 
 
 def explore(folder, examples, *, steps=40, random_seed=None, **options):

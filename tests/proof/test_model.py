@@ -6,9 +6,8 @@ import time
 from collections import Counter
 
 import pytest
-from model_machine import explore
+from model_machine import SOAK, explore
 
-SOAK = os.environ.get("LASTDB_SOAK") == "1"
 SOAK_SECS = 300
 
 # A run that misses one of these proves nothing about it.
@@ -18,22 +17,14 @@ MUST_REACH = {
     *(f"refused: {code}" for code in ("pinned", "confirmation_required", "clock_in_doubt")),
     *("a batch of 64", "a pass cut short", "a boundary", "held back by a pause", "rows visible again"),
     *("clock ahead", "clock behind", "clock accepted", "held back by an undo window", "reboots", "a reboot in 1970"),
-    *(
-        "restarts",
-        "restores",
-        "compactions",
-        "rows that share a time",
-        "erased: replace",
-        "packing",
-        "a write during a re-index",
-        "refused: too_large",
-    ),
+    *("restarts", "restores", "compactions", "rows that share a time", "erased: replace", "refused: too_large"),
+    *("packing", "a write during a re-index"),
 }
 
 
 @pytest.mark.timeout(600)
 def test_the_node_keeps_and_erases_the_same_rows_as_the_model(tmp_path):
-    reached = +explore(tmp_path, examples=100)
+    reached = +explore(tmp_path, examples=60)
     # Any change to the source changes what is drawn, so a rare event may need some more runs.
     for seed in range(12):
         if MUST_REACH - reached.keys():

@@ -1,9 +1,13 @@
 """The state machine can fail: it notices each of these faults when it is planted in the node."""
 
+from collections import Counter
+
 import pytest
 from hypothesis import Phase
+from model import DAY, MINUTE, SECOND
 from model_clocks import Clocks
-from model_machine import explore
+from model_inputs import Draft, Moment, Write
+from model_machine import SOAK, NodeAgainstModel, explore
 
 from node.retention import cadence, clock_guard
 from node.stats import fold
@@ -23,10 +27,62 @@ def plant(monkeypatch, owner, name, faulty):
     monkeypatch.setattr(owner, name, lambda *arguments: faulty(real, *arguments))
 
 
+def draft(hash="a", secs=0):
+    return Draft(hash, Moment(secs * SECOND, "s"), "{}", "x", ..., ...)
+
+
+def history(machine):
+    """A fixed run that meets each of the faults below. It yields after each step."""
+
+    def put(hash, secs, ttl=None):
+        return machine.write_one(0, Write("put", draft(hash, secs), ttl, None))
+
+    first = [(draft(secs=-secs), None) for secs in (0, 5, 1, 9, 3, 7)]
+    yield machine.create_schemas(["HashSeries"], {"ttl_seconds": 60}, first, run=30, block_rows=5, packs_at_once=True)
+    yield machine.set_policy(0, {"roll_up_seconds": 3600}, confirm=True)
+    yield machine.pin(0, draft(), 2, "row", pinned=True)
+    yield machine.pin(0, draft("b"), None, "partition", pinned=True)
+    yield put("a", -100, "time:90000")  # its lifetime keeps this row plain
+    for early in (1, 0, 0, 0):
+        yield machine.sweep_at_a_boundary(0, early)
+    yield put("a", 0, "time:1")
+    yield machine.set_policy(0, {"ttl_seconds": 60, "grace_seconds": 60, "keep_last": 4}, confirm=True)
+    yield machine.wait(SECOND)
+    yield machine.sweep(short_slices=False)
+    yield machine.pause_or_resume(None)
+    yield machine.wait(5 * MINUTE)
+    yield machine.sweep(short_slices=False)
+    yield machine.pause_or_resume(None)
+    yield machine.sweep(short_slices=False)
+    yield put("a", 0)
+    yield machine.step_the_clock(DAY, undo=False)
+    yield machine.sweep(short_slices=False)
+    yield machine.step_the_clock(0, undo=True)
+    yield machine.reboot(0, DAY)
+    yield machine.sweep(short_slices=False)
+
+
+def replay(folder):
+    machine = NodeAgainstModel(folder, Counter())
+    try:
+        for _ in history(machine):
+            machine.the_node_matches_the_model()
+    finally:
+        machine.teardown()
+    return machine.reached
+
+
 def assert_caught(folder, symptom):
     """The symptom is named, so that some other failure does not pass for this one."""
     with pytest.raises(AssertionError, match=f"^({symptom})"):
-        explore(folder, examples=400, phases=[Phase.generate])
+        replay(folder)
+    if SOAK:  # random runs must find it too, which can take a minute
+        with pytest.raises(AssertionError, match=f"^({symptom})"):
+            explore(folder, examples=400, phases=[Phase.generate])
+
+
+def test_the_history_passes_without_a_fault(tmp_path):
+    assert {"erased: ttl", "erased: keep-last", "added to a rollup row"} <= (+replay(tmp_path)).keys()
 
 
 def test_a_cutoff_one_microsecond_late_is_caught(monkeypatch, tmp_path):
