@@ -71,20 +71,20 @@ def combined(summaries: Sequence[Summary]) -> Summary:
 
 
 def _times_to_find_last(rows: Rows, edges: Sequence[int]) -> Sequence[int]:
-    """One run needs only the times at its end, so the others are not decoded, and an earlier time stands for them."""
-    if len(edges) == 2 and (final := rows.final_times)[0] < final[-1]:
-        return [final[0]] * (len(rows) - len(final)) + list(final)
-    return rows.times
+    """One run needs only the times at its end, so the others are not decoded."""
+    return final if len(edges) == 2 and (final := rows.final_times)[0] < final[-1] else rows.times
 
 
 def _of_samples(columns: Sequence[Sequence[Any]], edges: Sequence[int]) -> list[Summary]:
+    """The times may lack their first `unread`."""
     values, times = columns
-    summaries = []
+    summaries, unread = [], len(values) - len(times)
     for low, high in pairwise(edges):
-        run, last_us = values[low:high], times[high - 1]
+        run, end = values if high - low == len(values) else values[low:high], high - unread
+        last_us = times[end - 1]
         # Of values that share the last time the greatest is taken, so that the order of folding does not matter.
-        tied = high - low > 1 and times[high - 2] == last_us
-        last = max(values[bisect_left(times, last_us, low, high) : high]) if tied else run[-1]
+        tied = high - low > 1 and times[end - 2] == last_us
+        last = max(values[unread + bisect_left(times, last_us, low, end) : high]) if tied else run[-1]
         summaries.append((high - low, min(run), max(run), _total(run), last, last_us))
     return summaries
 

@@ -5,7 +5,7 @@ import sys
 import time
 
 _EXPECTED_FOR_SECS = 0.1
-_SECS_BETWEEN_RESTS = 0.0002
+_SECS_BETWEEN_RESTS = 0.0001
 _REST_SECS = 0.00001
 
 

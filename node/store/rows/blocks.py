@@ -266,6 +266,8 @@ def _joined(session: Session, part: int, low: Position, high: Position, most_row
             yield Block(part, *first, *last, columns.count, 0, 0, opened=columns)
             low = keys.after(last)
         if len(bodies) < most:
+            if high == keys.END:  # no block lies across it
+                return
             break
     yield from overlapping(session, part, low, high, bodies=True) if low < high else ()
 

@@ -273,18 +273,20 @@ class JoinedColumns(Columns):
                 ]
             elif line < _RESTS:
                 parts = map(_sums, map(_decode, texts), self._counts)
-            else:  # a tag's line is the same in each block
-                parts = map(_decode_tag if texts[0] in texts[1:2] else _decode, texts)
+            elif texts[0] in texts[1:2]:  # a tag's line is the same in each block
+                parts = (_decode_tag(text, len(list(same))) for text, same in groupby(texts))
+            else:
+                parts = map(_decode, texts)
             cells = reduce(iadd, parts, [])
             self._lines[line] = cells = () if line == _RESTS and not any(cells) else cells
         return cells  # type: ignore[no-any-return]
 
 
-@lru_cache(maxsize=4)
-def _decode_tag(line: bytes) -> list[Any]:
-    """Equal texts become one object, which is the quickest to compare."""
+def _decode_tag(line: bytes, blocks: int) -> list[Any]:
+    """For a run of blocks that have this line. Equal texts become one object, which is the quickest to compare."""
     cells: list[Any] = _decode(line)
-    return cells[:1] * len(cells) if cells and type(cells[0]) is str and cells.count(cells[0]) == len(cells) else cells
+    is_one_text = cells and type(cells[0]) is str and cells.count(cells[0]) == len(cells)
+    return cells[:1] * (len(cells) * blocks) if is_one_text else cells * blocks
 
 
 def _cut(line: Any, index: int) -> bytes:
