@@ -30,7 +30,7 @@ _STAND_BACK_SECS = 0.005
 _SHIPPING_WAIT_SECS = 0.05
 # Each of these is looked up in the receipts, so fewer fit in the time of a step.
 _MOST_ARCHIVED_ROWS_A_STEP = 512
-_MOST_SHARED_ROWS_A_STEP = 256
+_MOST_SHARED_ROWS_A_STEP = 384
 _MOST_SLICE_BYTES = 1024 * 1024
 
 

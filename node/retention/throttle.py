@@ -52,9 +52,9 @@ class Throttle:
         return round(hold_secs * SECOND_US), max((self._stopped - self._began) / hold_secs, _LEAST_ERASING_SHARE)
 
     def rest_secs(self) -> float:
-        """A writer's fsync must also flush what the slices have written, so they get at most half of the time."""
+        """A writer's fsync must also flush what the slices have written, so a longer slice rests longer."""
         held_secs = perf_counter() - self._began
-        return min(max(held_secs, _SHARED_REST_SECS), _LONGEST_REST_SECS) if self.is_shared else 0.0
+        return min(max(held_secs * 2 / 3, _SHARED_REST_SECS), _LONGEST_REST_SECS) if self.is_shared else 0.0
 
     @property
     def is_shared(self) -> bool:

@@ -47,7 +47,9 @@ class SelfCheck:
             self._next_minute_us = elapsed_us + MINUTE_US
             self._attempt("sampling health", self._recorder.sample)
             self._attempt("saving counters", node.save)
-        self._attempt("the checkpoint", store.checkpoint)
+        # Emptying the WAL holds up writers, and unfinished work would at once fill it again.
+        if store.full or not any(unfinished):
+            self._attempt("the checkpoint", store.checkpoint)
         self._attempt("keeping the reserve", store.keep_reserve)
         self._attempt("starting a backup", self.backups.start_if_due)
         if not node.daemon:  # the process is about to end
