@@ -10,7 +10,7 @@ from typing import Annotated, Any, BinaryIO, Literal, TextIO
 
 import typer
 
-from lastdb_cli import invocation, output, packing, progress
+from lastdb_cli import batching, invocation, output, progress
 from lastdb_cli.files.batches import Batch, Noted, Row
 from lastdb_cli.files.cells import cell_reader, decimal_convention
 from lastdb_cli.files.columns import Columns
@@ -125,7 +125,7 @@ class Loader:
         self._resume = None
         sending: Future[None] | None = None
         with ThreadPoolExecutor(1) as sender:
-            for batch in packing.requests(batches, self._most_rows, self._schema.key.hash_field):
+            for batch in batching.requests(batches, self._most_rows, self._schema.key.hash_field):
                 if sending:
                     sending.result()
                 sending = sender.submit(self._deliver, name, batch, remarks)
@@ -158,7 +158,7 @@ class Loader:
             # One row kept the node from reading the request at all; halving finds it.
             if len(batch.lines) == 1:
                 return {batch.lines[0]: error.message}
-            first, second = packing.halves(batch)
+            first, second = batching.halves(batch)
             return self._store(first) | self._store(second)
         if isinstance(reply, Imported):
             self._resume, self._erased = reply.resume, self._erased + reply.erased

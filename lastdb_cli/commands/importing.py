@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from lastdb_cli import loading, packing
+from lastdb_cli import batching, loading
 from lastdb_cli.files.batches import Batch
 from lastdb_cli.files.reading import ReadOptions
 from lastdb_cli.invocation import connect
@@ -52,7 +52,7 @@ def import_rows(
     counts = ("imported", "unchanged", "replaced", "rejected", "already_expired")
 
     def send(batch: Batch, resume: str | None) -> Imported:
-        rows, by_column = packing.encoded(batch)
+        rows, by_column = batching.encoded(batch)
         return client.call(routes.IMPORT, Import(info.label, rows, replace, by_column, resume))
 
     loader = loading.Loader(info, options, send, limits.IMPORT_ROWS, counts)

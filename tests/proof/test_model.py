@@ -24,7 +24,7 @@ MUST_REACH = {
 
 @pytest.mark.timeout(600)
 def test_the_node_keeps_and_erases_the_same_rows_as_the_model(tmp_path):
-    reached = +explore(tmp_path, examples=60)
+    reached = +explore(tmp_path, examples=100)
     # Any change to the source changes what is drawn, so a rare event may need some more runs.
     for seed in range(12):
         if MUST_REACH - reached.keys():

@@ -17,7 +17,7 @@ from node.store.expiry.claims import View
 from node.store.expiry.rules import Pins, Rules
 from node.store.rows import columns, packing
 from node.store.rows.blocks import Packed
-from node.store.rows.partitions import Partition
+from node.store.rows.counters import Partition
 from node.upkeep.self_check import SelfCheck
 
 

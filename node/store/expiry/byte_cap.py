@@ -16,9 +16,10 @@ from node.store.expiry.in_order import Rank
 from node.store.expiry.rules import in_classes
 from node.store.rows import partitions
 from node.store.rows.blocks import DamagedBlock
+from node.store.rows.counters import Partition
 from node.store.rows.erase import Due
 from node.store.rows.orderings import NEVER
-from node.store.rows.partitions import Partition, Watch
+from node.store.rows.partitions import Watch
 from node.values.units import MINUTE_US, SECOND_US
 
 REASON = "max-bytes"

@@ -14,9 +14,9 @@ from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry import in_order
 from node.store.rows import blocks, partitions
+from node.store.rows.counters import Partition, Point
 from node.store.rows.erase import Piece
 from node.store.rows.orderings import BY_DEADLINE, BY_KEY, BY_RECENCY, NEVER, Ordering
-from node.store.rows.partitions import Partition, Point
 
 _ROWS_A_STEP = 1000
 

@@ -11,9 +11,9 @@ from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry import caps
 from node.store.rows.blocks import DamagedBlock, Packed
+from node.store.rows.counters import Partition, Point
 from node.store.rows.erase import Due, Piece
 from node.store.rows.orderings import Ordering
-from node.store.rows.partitions import Partition, Point
 
 # What it costs to open a partition's rows, where erasing one plain row costs 1.
 PARTITION_WORK = 16

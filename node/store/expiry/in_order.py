@@ -10,9 +10,9 @@ from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.rows import blocks, partitions
 from node.store.rows.blocks import DamagedBlock, Packed
+from node.store.rows.counters import Entry, Partition, Point, entry_columns
 from node.store.rows.erase import Piece
 from node.store.rows.orderings import BY_KEY, NEVER, Ordering
-from node.store.rows.partitions import Entry, Partition, Point, entry_columns
 
 START: Point = (0, 0, b"")
 END: Point = (NEVER, 0, b"")

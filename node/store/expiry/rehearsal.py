@@ -10,10 +10,10 @@ from node.store.expiry.claims import View
 from node.store.expiry.selection import Walk
 from node.store.rows import partitions
 from node.store.rows.blocks import Packed
+from node.store.rows.counters import Partition, Point
 from node.store.rows.erase import Due, Piece, marked
 from node.store.rows.keys import Position
 from node.store.rows.orderings import BY_DEADLINE, BY_KEY, BY_RECENCY, Ordering
-from node.store.rows.partitions import Partition, Point
 
 
 def rehearse(

@@ -15,9 +15,9 @@ from node.store.engine.session import Session
 from node.store.expiry import caps
 from node.store.expiry.spec import ExpirySpec
 from node.store.rows import blocks, keys, packing, partitions
+from node.store.rows.counters import DISK_BYTES_SQL, Partition, own_bytes
 from node.store.rows.keys import Position
 from node.store.rows.orderings import BY_KEY, NEVER, PINNED_ROW
-from node.store.rows.partitions import Partition
 
 # Rewriting a row takes about ten times as long as counting one, and its bytes pass through the WAL.
 _ROWS_TO_INDEX, _ROWS_TO_COUNT, _BYTES_TO_INDEX = 96, 768, 256 * 1024
@@ -123,7 +123,7 @@ def _redo(session: Session, partition: Partition, low: Position, high: Position,
 
 def _clear_counters(partition: Partition) -> None:
     partition.ranked = partition.bytes = partition.recent = partition.undated = partition.packable = 0
-    partition.disk = partitions.own_bytes(partition.hash)
+    partition.disk = own_bytes(partition.hash)
     partition.ahead, partition.oversize, partition.first_live = None, False, None
 
 
@@ -134,7 +134,7 @@ def _count(session: Session, partition: Partition, low: Position, high: Position
     rows, ranked, size, recent, largest, undated, disk, oldest, newest, packable = session.one(
         f"""SELECT count(*), {caps.counters_sql(spec.ordering)},
             count(*) FILTER (WHERE r.undated AND r.exempt < {PINNED_ROW}),
-            coalesce(sum({partitions.DISK_BYTES_SQL}), 0),
+            coalesce(sum({DISK_BYTES_SQL}), 0),
             min({stamp}), max({stamp}), count(*) FILTER (WHERE {packing.PACKABLE})
         FROM rows r WHERE {_IN_RANGE}""",
         (*caps.edges(partition), partition.id, *low, *high),

@@ -13,9 +13,9 @@ from node.store.expiry.in_order import Rank
 from node.store.expiry.rules import Bound
 from node.store.rows import key_ranges, partitions
 from node.store.rows.blocks import DamagedBlock
+from node.store.rows.counters import Partition
 from node.store.rows.erase import Due, Piece
 from node.store.rows.orderings import BY_DEADLINE, BY_KEY, BY_RECENCY, NEVER, Ordering
-from node.store.rows.partitions import Partition
 from node.values import limits
 
 _PARTITIONS_A_PAGE = 1024

@@ -17,7 +17,7 @@ from node.store.engine.session import Session
 from node.store.rows import blocks, inserts, keys, packing, partitions
 from node.store.rows.blocks import DamagedBlock
 from node.store.rows.columns import Columns
-from node.store.rows.partitions import Partition
+from node.store.rows.counters import Partition
 from node.store.rows.shapes import WHOLE_OBJECT, Layout
 from node.values import limits
 from node.values.units import SECOND_US

@@ -9,9 +9,9 @@ from node.store.catalog.schemas import Schema
 from node.store.engine.session import Event, Session, WrongErasure
 from node.store.rows import key_ranges, keys, partitions
 from node.store.rows.blocks import Packed
+from node.store.rows.counters import Entry, Partition
 from node.store.rows.key_ranges import BlockRange, KeyRange
 from node.store.rows.orderings import NEVER, PINNED_ROW
-from node.store.rows.partitions import Entry, Partition
 from node.values import limits
 from node.wire.base import Fields
 

@@ -12,14 +12,14 @@ import msgspec
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session, WrongErasure
 from node.store.rows import blocks, partitions
+from node.store.rows.counters import DISK_BYTES_SQL, Partition, own_bytes
 from node.store.rows.orderings import BY_KEY, NEVER
-from node.store.rows.partitions import Partition
 
 IS_SHORT = f"""p.rows < {blocks.WORTH_PACKING_ROWS} AND NOT (p.packed OR p.live_from OR p.live_below)
     AND p.first_deadline IS NULL AND p.last_n IS NULL AND p.disk < {2 * blocks.MOST_BYTES}"""
 ERASE = "DELETE FROM rows WHERE part = ? AND at < ? AND exempt = 0"
 ERASE_BLOCKS = "DELETE FROM blocks WHERE part = ? AND last_at <= ?"
-_CHOOSE = f"""SELECT ?1, p.hash, p.class, ?2, count(r.at), sum(r.size), sum({partitions.DISK_BYTES_SQL}), p.rows
+_CHOOSE = f"""SELECT ?1, p.hash, p.class, ?2, count(r.at), sum(r.size), sum({DISK_BYTES_SQL}), p.rows
     FROM partitions p CROSS JOIN {BY_KEY.table} WHERE p.id = ?1 AND p.schema = ?3 AND p.class = ?4 AND {IS_SHORT}
     AND {BY_KEY.within("0", "?2")}"""
 _SUBTRACT = f"""UPDATE partitions AS p SET rows = rows - ?2, ranked = ranked - ?2, packable = max(packable - ?2, 0),
@@ -58,7 +58,7 @@ def subtract(session: Session, schema: Schema, erased: list[KeyRange]) -> None:
     session.run_many(_SUBTRACT, [(r.part, r.rows, r.size, r.disk) for r in erased if r.rows < r.partition_rows])
     session.run_many("DELETE FROM partitions WHERE id = ?", [each[:1] for each in emptied])
     _, hashes, classes, _, rows, sizes, disks, _ = zip(*erased, strict=True)
-    disk = sum(disks) + sum(partitions.own_bytes(each.hash) for each in emptied)
+    disk = sum(disks) + sum(own_bytes(each.hash) for each in emptied)
     session.run(partitions.ADD_TO_CLASS, (schema.id, classes[0], -sum(rows), -sum(sizes), -disk, 0))
     for hash in hashes:
         session.partitions.pop((schema.id, hash), None)

@@ -12,7 +12,7 @@ from node.store.engine.session import Session, WrongErasure
 from node.store.rows import blocks, inserts, keys, partitions, shapes
 from node.store.rows.blocks import Block, DamagedBlock, Packed
 from node.store.rows.columns import MIXED, Columns
-from node.store.rows.partitions import Entry, Partition
+from node.store.rows.counters import Entry, Partition
 
 PACKABLE = f"""r.exempt = 0 AND r.deadline IS NULL AND r.recency IS NULL AND r.chunk IS NULL
     AND r.size <= {blocks.LARGEST_ROW_BYTES}"""

@@ -15,9 +15,9 @@ from node.store.expiry import summary
 from node.store.rows import blocks, keys, shapes
 from node.store.rows.blocks import Packed
 from node.store.rows.columns import pick
+from node.store.rows.counters import Entry, entry_columns
 from node.store.rows.keys import Position
 from node.store.rows.orderings import BY_KEY, NEVER, PINNED_ROW
-from node.store.rows.partitions import Entry, entry_columns
 from node.wire.base import Fields
 
 # A partition's hash (empty unless the schema is HashRange) and a position in it.

@@ -16,9 +16,9 @@ from node.store.engine.session import Event, Session, WrongErasure
 from node.store.rows import blocks, erasings, inserts, keys, partitions, reads
 from node.store.rows.appending import Appender, NewRows, may_be_too_deep
 from node.store.rows.blocks import Packed
+from node.store.rows.counters import Entry, Partition
 from node.store.rows.erase import Due, erase
 from node.store.rows.orderings import BY_KEY
-from node.store.rows.partitions import Entry, Partition
 from node.store.rows.reads import Address, Row
 from node.store.rows.shapes import Layout, Shape, layout_for
 from node.values import limits
