@@ -1,7 +1,7 @@
 """Cases too rare for a short run of the state machine to be sure of meeting."""
 
 import pytest
-from harness import YEAR
+from harness import YEAR, problems
 
 from node.wire import retention, routes, rows
 
@@ -41,3 +41,9 @@ def test_a_preview_counts_the_rows_of_a_new_cap_though_the_old_one_takes_as_many
     assert node.set_retention("Series", max_bytes=330).impact.rows_over_cap == 9
     preview = node.set_retention("Series", max_bytes=10**9, keep_last=1, dry_run=True)
     assert preview.impact == retention.Impact(rows_covered=19, rows_taken=9, rows_over_cap=9)
+
+
+def test_a_row_with_an_unreadable_deadline_is_no_longer_counted_once_its_age_has_taken_it(node):
+    node.series(ages=[1, 100], until="soon")
+    node.set_retention("Series", "1m", expires_field="until", confirm=True)
+    assert (node.sweep().rows_reaped, node.policy_status().rows_undated, problems(node)) == (1, 1, [])

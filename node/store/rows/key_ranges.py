@@ -15,7 +15,7 @@ from node.store.rows import blocks, partitions
 from node.store.rows.counters import DISK_BYTES_SQL, Partition, own_bytes
 from node.store.rows.orderings import BY_KEY, NEVER
 
-IS_SHORT = f"""p.rows < {blocks.WORTH_PACKING_ROWS} AND NOT (p.packed OR p.live_from OR p.live_below)
+IS_SHORT = f"""p.rows < {blocks.WORTH_PACKING_ROWS} AND NOT (p.packed OR p.undated OR p.live_from OR p.live_below)
     AND p.first_deadline IS NULL AND p.last_n IS NULL AND p.disk < {2 * blocks.MOST_BYTES}"""
 ERASE = "DELETE FROM rows WHERE part = ? AND at < ? AND exempt = 0"
 ERASE_BLOCKS = "DELETE FROM blocks WHERE part = ? AND last_at <= ?"
