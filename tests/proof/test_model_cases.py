@@ -47,3 +47,12 @@ def test_a_row_with_an_unreadable_deadline_is_no_longer_counted_once_its_age_has
     node.series(ages=[1, 100], until="soon")
     node.set_retention("Series", "1m", expires_field="until", confirm=True)
     assert (node.sweep().rows_reaped, node.policy_status().rows_undated, problems(node)) == (1, 1, [])
+
+
+def test_the_latest_last_n_of_a_batch_applies_though_its_row_is_already_stored(node):
+    node.series()
+    first, second, third = ({"host": "a", "time": node.clock.now - age} for age in (3, 2, 1))
+    node.put_many("Series", [first, second], ttl="last:3")
+    batch = [rows.Mutation("Series", "put", row, ttl=ttl) for row, ttl in ((third, "last:1"), (first, "last:3"))]
+    node.call(routes.MUTATE_BATCH, rows.MutationBatch(batch))
+    assert node.sweep().rows_reaped == 0

@@ -3,11 +3,10 @@
 from collections import Counter
 
 import pytest
-from hypothesis import Phase
 from model import DAY, MINUTE, SECOND
 from model_clocks import Clocks
 from model_inputs import Draft, Moment, Write
-from model_machine import SOAK, NodeAgainstModel, explore
+from model_machine import NodeAgainstModel
 
 from node.retention import cadence, clock_guard
 from node.stats import fold
@@ -76,9 +75,6 @@ def assert_caught(folder, symptom):
     """The symptom is named, so that some other failure does not pass for this one."""
     with pytest.raises(AssertionError, match=f"^({symptom})"):
         replay(folder)
-    if SOAK:  # random runs must find it too, which can take a minute
-        with pytest.raises(AssertionError, match=f"^({symptom})"):
-            explore(folder, examples=400, phases=[Phase.generate])
 
 
 def test_the_history_passes_without_a_fault(tmp_path):

@@ -92,9 +92,13 @@ class RowWriter:
             return None
         row = reads.find(self._session, self.schema, address, self._now_us)
         self._missed = row is None
-        if row and row.recency is not None:  # an earlier write of this batch may have changed N
+        return row if row and self._is_current(partition, row) else None
+
+    def _is_current(self, partition: Partition, row: Row) -> bool:
+        """Brings a stored row in line with this transaction. False if it has had to go."""
+        if row.recency is not None:  # an earlier write of this batch may have changed N
             row.last_n = partition.last_n or row.last_n
-        return None if row and self._erasings and self._erase_if_doomed(row) else row
+        return not (self._erasings and self._erase_if_doomed(row))
 
     def fields(self, row: Row) -> Fields:
         return reads.fields(self._session, row)
@@ -108,7 +112,7 @@ class RowWriter:
             rows = reads.plain_rows(self._session, self.schema, partition.id, span, self._now_us)
         else:
             rows = list(reads.scan(self._session, self.schema, span, self._now_us, include_expired=True))
-        return [row for row in rows if not self._erase_if_doomed(row)] if self._erasings else rows
+        return [row for row in rows if partition and self._is_current(partition, row)]
 
     def _show_blocks(self) -> None:
         """A read looks for blocks only in a partition whose stored counters say that it has some."""
