@@ -56,3 +56,12 @@ def test_the_latest_last_n_of_a_batch_applies_though_its_row_is_already_stored(n
     batch = [rows.Mutation("Series", "put", row, ttl=ttl) for row, ttl in ((third, "last:1"), (first, "last:3"))]
     node.call(routes.MUTATE_BATCH, rows.MutationBatch(batch))
     assert node.sweep().rows_reaped == 0
+
+
+def test_a_partition_that_is_emptied_during_a_reindex_leaves_nothing_in_the_totals(node, monkeypatch):
+    node.series(ages=[1], hashes="ab", seen=node.clock.now)
+    monkeypatch.setattr("node.retention.long_jobs.LongJobs.reindex", lambda *_: None)
+    node.set_retention("Series", "1d", age_from="field:seen")
+    node.delete("Series", "b", str(node.clock.now - 1))
+    node.tick()
+    assert problems(node) == []

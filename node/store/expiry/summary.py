@@ -37,8 +37,8 @@ def undated_rows(session: Session, schema: Schema) -> int:
 
 
 def has_undated_keys(session: Session, schema: Schema) -> bool:
-    """As far as the counters know, which is only while the schema is aged by key."""
-    return schema.spec.packs and class_total(session, schema, "undated") > 0
+    """As far as the counters know, which is only once the schema is indexed for ageing by key."""
+    return schema.spec.packs and schema.is_indexed and class_total(session, schema, "undated") > 0
 
 
 def has_partition(session: Session, schema: Schema, hash: str) -> bool:

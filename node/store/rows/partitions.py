@@ -146,11 +146,13 @@ def _flush(session: Session) -> None:
     emptied = []
     for partition in changed:
         old: Any = partition.stored
-        if not (partition.rows and old[_ROWS]):  # the partition is new, or is about to go
-            partition.disk += own_bytes(partition.hash) * (bool(partition.rows) - bool(old[_ROWS]))
+        if not old[_ROWS]:  # the partition is new
+            partition.disk += own_bytes(partition.hash)
         new, schema_id = astuple(partition)[: _ID + 1], partition.schema.id
         classes[schema_id, old[_CLASS]][0].append(old)
-        classes[schema_id, partition.cls][1].append(new)
+        # During a re-index an emptied partition may have counts left over, and they must go with it.
+        if partition.rows:
+            classes[schema_id, partition.cls][1].append(new)
         if not partition.rows:
             emptied.append((partition.id,))
             del session.partitions[schema_id, partition.hash]
