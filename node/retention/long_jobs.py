@@ -24,8 +24,6 @@ _LONE_HOLD_SECS = 0.01
 class LongJobs:
     def __init__(self, store: Store, guard: ClockGuard, state: SweepState) -> None:
         self._store, self._guard, self._state = store, guard, state
-        # Packing comes in many short turns, and each must know whether others wrote during the last.
-        self._packing_throttle = Throttle(store, _LONE_HOLD_SECS)
 
     def reindex(self, schema: Schema) -> None:
         """Returns when the schema's index suits its policy."""
@@ -106,17 +104,11 @@ class LongJobs:
         with self._store.reading() as tx:
             if not tx.rows_to_pack():
                 return False
-        return self._run(Writing.pack_step, seconds, _MOST_PACKING_STEPS, self._packing_throttle)
+        return self._run(Writing.pack_step, seconds, _MOST_PACKING_STEPS)
 
-    def _run(
-        self,
-        step: Callable[[Writing, int], bool],
-        seconds: float = inf,
-        most_steps: int = _MOST_STEPS,
-        throttle: Throttle | None = None,
-    ) -> bool:
+    def _run(self, step: Callable[[Writing, int], bool], seconds: float = inf, most_steps: int = _MOST_STEPS) -> bool:
         """Repeats the step until it returns False, or the time is up. True in the latter case."""
-        throttle, share, end = throttle or Throttle(self._store, _LONE_HOLD_SECS), 0.5, perf_counter() + seconds
+        throttle, share, end = Throttle(self._store, _LONE_HOLD_SECS), 0.5, perf_counter() + seconds
         has_failed = False
         while (asked_at := perf_counter()) < end:
             try:
