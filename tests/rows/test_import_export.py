@@ -5,7 +5,7 @@ import re
 import pytest
 from harness import DAY, START_SECS, json_lines, problems
 
-from lastdb_cli import packing
+from lastdb_cli import batching
 from lastdb_cli.files.batches import Batch
 from node.errors import Invalid
 from node.values.times import parse_time_ns, parse_times
@@ -208,7 +208,7 @@ def test_a_cap_by_write_time_keeps_the_rows_that_came_last_in_the_file(node):
 def test_requests_bring_whole_blocks_of_partitions_that_take_turns():
     lines = [range(start, start + 100) for start in range(0, 2000, 100)]
     read = [Batch(some, {"host": [n % 3 for n in some], "n": list(some)}) for some in lines]
-    sent = [request for request in packing.requests(read, 500, "host") if request.lines]
+    sent = [request for request in batching.requests(read, 500, "host") if request.lines]
     assert [len(request.lines) for request in sent] == [384, 384, 384, 384, 464]
     assert [n for request in sent for n in request.columns["n"]] == list(range(2000))
 
