@@ -15,8 +15,7 @@ from node.api.schemas import users_schema
 from node.api.writing import check_batch_size
 from node.errors import Invalid, NodeError, quoted
 from node.runtime import Node
-from node.stats.columns import pick
-from node.store import PLAIN, NewRows, RowOptions, Schema, Writing
+from node.store import PLAIN, NewRows, RowOptions, Schema, Writing, pick
 from node.values import limits
 from node.values.times import parse_time_us
 from node.wire.base import Fields, Key
@@ -46,7 +45,9 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
     check_batch_size(batch, limits.IMPORT_ROWS)
     resume = Resume.parse(request.resume)
     with node.store.reading() as tx:
-        schema = users_schema(tx, request.schema)
+        schema, is_due = users_schema(tx, request.schema), tx.inbox_is_due(node.guard.now_us(), len(batch))
+    if is_due:
+        node.long_jobs.empty_inbox()
     waiting = runs.runs(schema, batch, numbers_ties=add is None)[::-1]
     total, start, slice_rows = Imported(), 0, _FIRST_SLICE_ROWS
     while waiting:
@@ -103,7 +104,7 @@ class _Slice:
         return max(min(self.rows * wanted_us // held_us, 4 * self.rows), 1)
 
     def _in_bulk(self, loader: Loader, new: NewRows, written: range, report: Imported) -> None:
-        left, report.already_expired = loader.rows.append(new, written)
+        left, report.already_expired = loader.rows.append(new, written, may_wait=self._node.daemon)
         report.imported = self.rows - len(left)
         start, plain = 0, list[int]()
         while start < len(left):

@@ -6,9 +6,8 @@ from typing import Any, cast
 
 import msgspec
 
-from node.stats.columns import pick
 from node.stats.where import Where
-from node.store import RowGroup, RowList, Schema, keys
+from node.store import RowGroup, RowList, Schema, keys, pick
 from node.wire.base import Key
 
 Rows = RowGroup | RowList

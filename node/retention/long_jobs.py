@@ -42,6 +42,7 @@ class LongJobs:
     def erase(self, schema: Schema, rows: int, start: Callable[[], int]) -> int:
         """Carry out the erasing that `start` stores and numbers. Returns how many rows it took."""
         with self._state.standing_back([schema.id]):
+            self.empty_inbox()
             id = start()
             with activity.track(f"Erasing {schema.label}", rows) as progress:
 
@@ -98,6 +99,15 @@ class LongJobs:
         if schema.erasing and self._state.enabled and not (schema.paused or cadence.node_paused(tx)):
             return tx.erasings_under_way(schema)[0]
         return not schema.ready
+
+    def empty_inbox(self, seconds: float = inf) -> bool:
+        """True when there is more. A change that needs it empty would otherwise do this in one long transaction."""
+        return self._run(lambda tx, now_us: tx.filing_step(), seconds, _MOST_PACKING_STEPS)
+
+    def empty_inbox_if_due(self, seconds: float) -> bool:
+        with self._store.reading() as tx:
+            is_due = tx.inbox_is_due(self._guard.now_us())
+        return is_due and self.empty_inbox(seconds)
 
     def pack(self, seconds: float) -> bool:
         """True when there is more."""

@@ -7,6 +7,7 @@ from itertools import chain
 from operator import iadd
 from typing import Any, Protocol
 
+from node.store import pick
 from node.values.times import EARLIEST_SECS
 from node.values.units import SECOND_US
 from node.wire.base import Fields
@@ -114,10 +115,6 @@ def joined(parts: Sequence[Rows]) -> Rows:
 
 def chosen(rows: Rows, indexes: Sequence[int]) -> Rows:
     return rows if indexes == range(len(rows)) else _Chosen(rows, indexes)
-
-
-def pick(cells: Sequence[Any], indexes: Sequence[int]) -> Sequence[Any]:
-    return cells[indexes.start : indexes.stop] if type(indexes) is range else [cells[index] for index in indexes]
 
 
 def in_time_order(rows: Rows) -> Rows:

@@ -9,8 +9,9 @@ from itertools import pairwise
 from math import fsum
 from typing import Any
 
-from node.stats.columns import Rows, pick
+from node.stats.columns import Rows
 from node.stats.numbers import LARGEST_SUM, Number, number, numbers
+from node.store import pick
 
 # A rollup row has these fields, and one field for each part of each summary: load_count, load_min and so on.
 PERIOD, ROWS, SKIPPED = "_period_seconds", "_rows", "_skipped"

@@ -18,6 +18,15 @@ CREATE TABLE blocks (
 ) WITHOUT ROWID;
 CREATE TABLE block_bodies (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
 
+-- New rows, a request at a time, before they are filed in their partitions. See rows/inbox.py.
+CREATE TABLE inbox (
+    id INTEGER PRIMARY KEY,  -- from 1, with no gaps, since the table is only ever cleared whole
+    token INTEGER NOT NULL,  -- random, to tell whether a decoded copy is of this very delivery
+    schema INTEGER NOT NULL, at INTEGER NOT NULL, rows INTEGER NOT NULL,
+    last_part INTEGER NOT NULL,  -- no partition id up to this may be given out again while the inbox names it
+    body BLOB NOT NULL
+);
+
 ALTER TABLE partitions ADD COLUMN disk INTEGER NOT NULL DEFAULT 0;  -- about how much space its rows take
 ALTER TABLE partitions ADD COLUMN packed INTEGER NOT NULL DEFAULT 0;  -- its rows that are in blocks
 ALTER TABLE partitions ADD COLUMN packable INTEGER NOT NULL DEFAULT 0;  -- about how many plain ones could be

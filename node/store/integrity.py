@@ -10,11 +10,12 @@ from node.errors import quoted
 from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
-from node.store.expiry import reindex
-from node.store.rows import blocks, keys
+from node.store.expiry import reindex, summary
+from node.store.rows import blocks, inbox, keys
 from node.store.rows.blocks import DamagedBlock
 from node.store.rows.orderings import PINNED_ROW, UNDATED_KEY
 from node.store.rows.reads import ALL_ROWS
+from node.values.times import format_time
 
 
 def file_problems(session: Session) -> list[str]:
@@ -62,6 +63,7 @@ def _schema_problems(session: Session, schema: Schema) -> Iterator[str]:
         return
     yield from _pin_problems(session, schema)
     yield from _block_problems(session, schema)
+    yield from _inbox_problems(session, schema)
     if schema.is_counted:  # otherwise all of this is being worked out again
         yield from _index_problems(session, schema)
 
@@ -97,6 +99,18 @@ def _block_problems(session: Session, schema: Schema) -> Iterator[str]:
             yield f"{twice} rows are both plain and packed"
 
 
+def _inbox_problems(session: Session, schema: Schema) -> Iterator[str]:
+    rows = summary.class_total(session, schema, "rows", [inbox.WAITING])
+    if waiting := inbox.look(session):
+        for label, lost, at_us in waiting.damaged():
+            if label == schema.label:
+                rows -= lost
+                yield f"{lost} rows that were written at {format_time(at_us)} are damaged"
+        rows -= sum(len(waiting.rows(part)) for part, _, _ in waiting.partitions(schema.id))
+    if rows:
+        yield "its count of the rows in the inbox is wrong"
+
+
 def _index_problems(session: Session, schema: Schema) -> Iterator[str]:
     spec, params = schema.spec, (schema.id,)
     if wrong := session.one(
@@ -111,8 +125,8 @@ def _index_problems(session: Session, schema: Schema) -> Iterator[str]:
     if session.one(
         """SELECT count(*) FROM (SELECT class FROM (
             SELECT class, rows, bytes, disk, undated FROM partitions WHERE schema = ?1
-            UNION ALL SELECT class, -rows, -bytes, -disk, -undated FROM classes WHERE schema = ?1
+            UNION ALL SELECT class, -rows, -bytes, -disk, -undated FROM classes WHERE schema = ?1 AND class != ?2
         ) GROUP BY class HAVING sum(rows) OR sum(bytes) OR sum(disk) OR sum(undated))""",
-        params,
+        (schema.id, inbox.WAITING),
     ):
         yield "its totals do not match its partitions"

@@ -7,7 +7,7 @@ from node.store import integrity
 from node.store.catalog import archives, audit, chunk_index, pins, saved_counters, schemas
 from node.store.engine.session import Session
 from node.store.expiry import preview, rehearsal, reindex, selection, summary
-from node.store.rows import erase, erasings, listing, packing, reads, shapes, writes
+from node.store.rows import erase, erasings, filing, listing, packing, reads, shapes, writes
 from node.store.rows import groups as row_groups
 
 P = ParamSpec("P")
@@ -55,6 +55,8 @@ class Reading:
     rows_by_schema = _method(summary.rows_by_schema)
     bytes_by_schema = _method(summary.bytes_by_schema)
     rows_to_pack = _method(packing.waiting)
+    inbox_is_due = _method(filing.is_due)
+    inbox_has_expired_rows = _method(filing.has_expired_rows)
     erasings_under_way = _method(erasings.under_way)
     users_rows = _method(summary.users_rows)
     has_partition = _method(summary.has_partition)
@@ -123,6 +125,7 @@ class Writing(Reading):
     begin_reindex = _method(reindex.begin)
     reindex_step = _method(reindex.step)
     pack_step = _method(packing.step)
+    filing_step = _method(filing.step)
 
     # Pins
     add_pin = _method(pins.add)

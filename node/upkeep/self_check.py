@@ -40,7 +40,11 @@ class SelfCheck:
         # Shrinking moves pages, which is wasted work while a pass may still free them.
         if store.full or not node.sweeper.in_flight:
             steps["shrinking the store"] = store.shrink_step
-        jobs = {"resuming unfinished work": node.long_jobs.resume, "packing rows": node.long_jobs.pack}
+        jobs = {
+            "resuming unfinished work": node.long_jobs.resume,
+            "emptying the inbox": node.long_jobs.empty_inbox_if_due,
+            "packing rows": node.long_jobs.pack,
+        }
         unfinished = [self._attempt(name, partial(job, seconds_each)) for name, job in jobs.items()]
         unfinished += [self._repeat(name, step, seconds_each) for name, step in steps.items()]
         if (elapsed_us := node.guard.clock.elapsed_us()) >= self._next_minute_us:

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 import model_inputs as draw
 import model_rollups as rollups
-from harness import FakeClock, LocalNode, ledger, problems
+from harness import FakeClock, LocalNode, ledger, problems, run_sql
 from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -25,12 +25,14 @@ from node.retention.long_jobs import LongJobs
 from node.retention.throttle import Throttle
 from node.store.engine import snapshots
 from node.store.expiry import caps, reindex
-from node.store.rows import blocks, erase, packing
+from node.store.rows import appending, blocks, erase, filing, packing
 from node.values import limits
 from node.wire import disk, retention, routes, rows, schemas
 from node.wire.base import Key
 
 SOAK = os.environ.get("LASTDB_SOAK") == "1"
+# If this took no time, a clock that is set ahead and back would give out the very same write times again.
+_SETTING_A_CLOCK_US = 1000
 
 
 def explore(folder, examples, *, steps=40, random_seed=None, **options):
@@ -76,6 +78,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
         self.cleanup.enter_context(patch.object(Throttle, "should_stop", lambda _: self.short_slices))
         self.cleanup.enter_context(patch.object(Throttle, "rest_secs", lambda _: 0))
         self.cleanup.enter_context(patch.object(packing, "waiting", self.partitions_to_pack))
+        self.cleanup.enter_context(patch.object(appending, "_LEAST_LIFE_US", 0))  # lifetimes here are short
         self.packs_at_once = False
         self.clock = FakeClock()
         self.node = LocalNode(self.folder / "home", self.clock)
@@ -109,6 +112,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
             self.cleanup.enter_context(patch.multiple(erase, _ENOUGH_WORK=8, _MOST_WORK=40))
             self.cleanup.enter_context(patch.multiple(reindex, _ROWS_TO_INDEX=3, _ROWS_TO_COUNT=3))
             self.cleanup.enter_context(patch.object(caps, "_ROWS_A_STEP", 2))
+            self.cleanup.enter_context(patch.multiple(filing, _ROWS_A_STEP=2, _PARTITIONS_A_STEP=2))
         for number, layout in enumerate(layouts):
             table = Table(f"{layout}{number}", *LAYOUTS[layout], clocks=self.time)
             self.tables[table.name] = table
@@ -297,6 +301,27 @@ class NodeAgainstModel(RuleBasedStateMachine):
             for n in range(count)
         ]
         self.load(table, many, overwrite=False)
+
+    @precondition(lambda self: any(each.range_field and len(each.rows) < 60 for each in self.tables.values()))
+    @rule(
+        table=draw.picks,
+        requests=st.lists(st.lists(draw.drafts, min_size=1, max_size=4), min_size=1, max_size=4),
+        lift_caps=draw.one_of(True, True, False),
+        filing_steps=draw.one_of(0, 0, 1, 2),
+    )
+    def collect(self, table, requests, lift_caps, filing_steps):
+        """Small requests of ever later rows, which wait in the inbox where the policy lets them."""
+        if lift_caps and self.table(table).policy.erases:
+            self.clear_policy(table, ["keep_last", "max_bytes", "expires_field", "age_from"], confirm=True)
+        each = self.table(table)
+        for drafts in requests:
+            times = [time_in(row.fields["time"]) for row in each.rows.values() if "time" in row.fields]
+            at = max([self.time.now, *(time for time in times if time < self.time.now + DAY)]) + SECOND
+            rows = [draft._replace(when=draft.when._replace(offset=0)).fields(each, at) for draft in drafts]
+            self.load(each, rows, overwrite=False)
+        self.reached["rows in the inbox"] += bool(run_sql(self.node.home, "SELECT 1 FROM inbox"))
+        with self.node.runtime.store.writing() as tx:
+            self.reached["an inbox that is half filed"] += any([tx.filing_step() for _ in range(filing_steps)][-1:])
 
     @precondition(lambda self: sum(len(table.rows) for table in self.tables.values()) < 20)
     @rule(table=draw.picks, draft=draw.drafts, period=draw.one_of(7, 60), scope=draw.one_of("row", None, "partition"))
@@ -589,6 +614,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
 
     @rule(us=draw.steps, undo=st.booleans())
     def step_the_clock(self, us, undo):
+        self.wait(_SETTING_A_CLOCK_US)
         us = (undo and self.time.true - self.time.wall) or us
         if abs(self.time.wall + us - self.time.true) < 3000 * DAY:  # times before 1990 are refused
             self.clock.jump(us=us)
@@ -616,6 +642,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
 
     @rule(downtime=draw.downtimes, error=draw.boot_errors)
     def reboot(self, downtime, error):
+        self.wait(_SETTING_A_CLOCK_US)
         wall = MINUTE if error is None else self.time.true + downtime + error
         self.node.stop()
         self.clock.reboot(us=wall - self.time.wall)

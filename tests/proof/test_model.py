@@ -18,7 +18,7 @@ MUST_REACH = {
     *("a batch of 64", "a pass cut short", "a boundary", "held back by a pause", "rows visible again"),
     *("clock ahead", "clock behind", "clock accepted", "held back by an undo window", "reboots", "a reboot in 1970"),
     *("restarts", "restores", "compactions", "rows that share a time", "erased: replace", "refused: too_large"),
-    *("packing", "a write during a re-index"),
+    *("packing", "a write during a re-index", "rows in the inbox", "an inbox that is half filed"),
 }
 
 

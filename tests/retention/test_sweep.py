@@ -242,6 +242,7 @@ def test_the_audit_is_bounded_and_totals_outlive_it(node, clock, monkeypatch):
 
 def test_verify_names_what_is_wrong_and_changes_nothing(node):
     node.series(ages=[1, 2])
+    node.runtime.long_jobs.empty_inbox()
     assert "OK: 2 rows" in node.cli("verify").stdout
     run_sql(node.home, "UPDATE partitions SET oldest = oldest + 1")
     for _ in range(2):

@@ -13,8 +13,8 @@ import apsw
 from node.store.engine import migrations
 from node.store.engine.reader import explaining
 from node.store.engine.session import Session, connect
+from node.store.engine.sql_functions import register_functions
 from node.store.engine.writer import WriteEngine
-from node.store.expiry.spec import register_functions
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from node.store.engine import migrations
 from node.store.engine.pool import Pool
 from node.store.engine.session import Session, connect, damaged, explain_failure
 from node.store.engine.space import MARGIN_BYTES, Reserve
-from node.store.expiry.spec import register_functions
+from node.store.engine.sql_functions import register_functions
 from node.system import ownership
 from node.system.disk import file_size
 

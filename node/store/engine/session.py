@@ -92,6 +92,7 @@ class Session:
         self.changed_partitions: list[Any] = []
         self.watches: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self.next_block_id = 1
+        self.parts_to_file: list[int] | None = None  # while the inbox is being emptied
         self.unwritten: list[Callable[[], None]] = []
         self.events: list[Event] = []
 
@@ -121,6 +122,7 @@ class Session:
         self.partitions.clear()
         self.changed_partitions.clear()
         self.unwritten.clear()
+        self.parts_to_file = None
 
     def one(self, sql: str, params: Params = ()) -> Any:
         """The only row, bare when it has one column; None when there is no row."""

@@ -10,9 +10,9 @@ from node.errors import DiskFull
 from node.store.engine import migrations
 from node.store.engine.reader import explaining, stored_format
 from node.store.engine.session import Session, connect
+from node.store.engine.sql_functions import register_functions
 from node.store.engine.writer import WriteEngine
-from node.store.expiry.spec import register_functions
-from node.store.rows import shapes
+from node.store.rows import filing, shapes
 from node.system import disk
 
 _STEPS_BETWEEN_REPORTS = 20_000
@@ -45,6 +45,8 @@ def cut(store: WriteEngine, target: Path, report: Callable[[int], None]) -> None
 def compact(store: WriteEngine, report: Callable[[int], None]) -> tuple[int, int]:
     with store.lock:
         before = disk.file_size(store.path) + store.wal_bytes()
+        with store.transaction() as session:
+            filing.empty(session)
         # In a schema that takes any fields, the names of fields are users' data too.
         with store.reading() as session:
             unused = shapes.unused(session)

@@ -19,7 +19,7 @@ from node.store.engine.placement import Displaced, Placement
 from node.store.engine.reader import ReadEngine
 from node.store.engine.session import Event, Session, connect, disk_full, explain_failure
 from node.store.engine.space import MARGIN_BYTES
-from node.store.expiry.spec import register_functions
+from node.store.engine.sql_functions import register_functions
 from node.system import disk
 from node.system.fair_lock import FairLock
 

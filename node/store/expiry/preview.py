@@ -63,12 +63,15 @@ def overdue(session: Session, schema: Schema, now_us: int, *, past_grace: bool =
         over_cap = sum(due.rows for due in rehearsal.rehearse(session, schema, now_us, expired=False))
     else:
         over_cap = _over_cap(session, schema, Scenario(schema.rules, now_us), _EVERYTHING)
-    covered = None if schema.own_lifetimes or not schema.ready else schema.rules.classes_with_a_rule
-    return Impact(summary.class_total(session, schema, "rows", covered), expired + over_cap, expired, over_cap)
+    if schema.own_lifetimes or not schema.ready:
+        covered = summary.stored_rows(session, schema)
+    else:
+        covered = summary.rows_in_classes(session, schema, schema.rules.classes_with_a_rule)
+    return Impact(covered, expired + over_cap, expired, over_cap)
 
 
 def _from_all_rows(select: str, where: str, scenarios: Sequence[Scenario] = ()) -> str:
-    """The query over plain and packed rows alike, where `weight` says how many rows each one stands for.
+    """The query over plain, packed and waiting rows alike, where `weight` says how many rows each one stands for.
 
     Given scenarios, a block whose rows they all treat alike stays closed, and is one row of its own weight.
     """
@@ -77,16 +80,18 @@ def _from_all_rows(select: str, where: str, scenarios: Sequence[Scenario] = ()) 
         cutoffs = {each.now_us - lifetime for each in scenarios for lifetime in each.rules.lifetimes_us.values()}
         cutoffs |= {each.rules.ahead_from_us(each.now_us) for each in scenarios}
         opened = " OR ".join(f"(b.first_at < {cutoff} AND b.last_at >= {cutoff})" for cutoff in cutoffs)
-    packed = "b.part, 0 AS exempt, 0 AS undated, NULL AS stamp, NULL AS deadline, NULL AS recency, NULL AS expires"
+    packed = "0 AS exempt, 0 AS undated, NULL AS stamp, NULL AS deadline, NULL AS recency, NULL AS expires"
     hash = "(SELECT hash FROM partitions WHERE id = b.part)"
+    listed = f"""{packed}, j.value ->> 0 AS at, CAST(j.value ->> 1 AS BLOB) AS rest, 1 AS weight,
+        j.value ->> 2 AS size, j.value ->> 3 AS written, j.value ->> 4 AS shape, j.value ->> 5 AS body"""
     sources = (
         "SELECT *, 1 AS weight FROM rows NOT INDEXED",
-        f"""SELECT {packed}, b.first_at AS at, b.first_rest AS rest, b.rows AS weight, b.bytes AS size
+        f"""SELECT b.part, {packed}, b.first_at AS at, b.first_rest AS rest, b.rows AS weight, b.bytes AS size
             FROM blocks b WHERE NOT ({opened})""",
-        f"""SELECT {packed}, j.value ->> 0 AS at, CAST(j.value ->> 1 AS BLOB) AS rest, 1 AS weight,
-                j.value ->> 2 AS size, j.value ->> 3 AS written, j.value ->> 4 AS shape, j.value ->> 5 AS body
-            FROM blocks b CROSS JOIN json_each(block_rows({hash}, {blocks.COLUMNS}, {blocks.BODY})) j
-            WHERE {opened}""",
+        f"""SELECT b.part, {listed} FROM blocks b
+            CROSS JOIN json_each(block_rows({hash}, {blocks.COLUMNS}, {blocks.BODY})) j WHERE {opened}""",
+        f"""SELECT w.id AS part, {listed} FROM partitions w CROSS JOIN json_each(waiting_rows(w.id, w.hash)) j
+            WHERE EXISTS (SELECT 1 FROM inbox)""",
     )
     return " UNION ALL ".join(
         f"SELECT {select} FROM partitions p CROSS JOIN ({source}) r ON r.part = p.id WHERE {where}"

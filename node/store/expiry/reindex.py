@@ -14,7 +14,7 @@ from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry import caps
 from node.store.expiry.spec import ExpirySpec
-from node.store.rows import blocks, keys, packing, partitions
+from node.store.rows import blocks, filing, inbox, keys, packing, partitions
 from node.store.rows.counters import DISK_BYTES_SQL, Partition, own_bytes
 from node.store.rows.keys import Position
 from node.store.rows.orderings import BY_KEY, NEVER, PINNED_ROW
@@ -34,6 +34,7 @@ def expiry_columns_sql(spec: ExpirySpec) -> str:
 def begin(session: Session, schema: Schema, now_us: int) -> Schema:
     """Adopt the rules. A change that only moves named partitions between classes is then complete."""
     old, new = schema.spec, schema.rules.spec
+    filing.empty(session, schema)  # which was filled for the old rules
     if old == new:
         return schema
     for hash in {hash for hash, _ in old.classes.items() ^ new.classes.items()}:
@@ -160,6 +161,7 @@ def miscounted(session: Session, schema: Schema) -> Iterator[str]:
     """The partitions whose counters are wrong. This scans, and changes nothing."""
     session, start = Session(session.db), ""
     checked = ("rows", "packed", "ranked", "bytes", "recent", "undated", "disk", "oldest", "first_deadline")
+    waiting = inbox.look(session)
     while page := partitions.page(session, schema, start, 1024):
         fresh = [structs.replace(each, oldest=0, first_deadline=0, notice_after_us=NEVER) for each in page]
         for each in fresh:
@@ -170,7 +172,8 @@ def miscounted(session: Session, schema: Schema) -> Iterator[str]:
         partitions.find_oldest(session, schema.spec.ordering, fresh)
         for stored, right in zip(page, fresh, strict=True):
             is_classed = (stored.cls, stored.keep_last) == schema.spec.class_and_cap(stored.hash)
-            if not (stored.rows and is_classed and all(getattr(stored, n) == getattr(right, n) for n in checked)):
+            has_rows = stored.rows or (waiting and waiting.rows(stored.id))
+            if not (has_rows and is_classed and all(getattr(stored, n) == getattr(right, n) for n in checked)):
                 yield stored.hash
         start = page[-1].hash + "\0"
         session.partitions.clear()

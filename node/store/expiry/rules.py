@@ -84,6 +84,10 @@ class Rules:
         spec = self.spec
         return self.cutoff_us(spec.ordering, spec.class_and_cap(hash)[0], now_us) if spec.age_from == "key" else 0
 
+    def latest_cutoff_us(self, now_us: int) -> int:
+        """No row with this stamp or a later one has expired by its age, whatever its partition."""
+        return now_us - min(self.lifetimes_us.values(), default=now_us)
+
     @staticmethod
     def ahead_from_us(now_us: int) -> int:
         """Caps neither count nor take the rows that are dated this late or later."""

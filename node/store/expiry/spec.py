@@ -4,16 +4,12 @@ The expiry columns are `stamp` (where the row's age counts from), `deadline` and
 """
 
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from node.errors import Invalid
-from node.store.engine.session import Session, to_json
-from node.store.rows import shapes
-from node.store.rows.blocks import Block, DamagedBlock, Packed
 from node.store.rows.orderings import BY_KEY, BY_STAMP, NEVER, PINNED_ROW, UNDATED_KEY, Ordering
 from node.values.times import parse_time_us
 from node.wire.base import Fields
@@ -31,23 +27,6 @@ def field_time(value: Any) -> int | None:
         return parse_time_us(value)
     except Invalid:
         return UNREADABLE
-
-
-def register_functions(session: Session) -> None:
-    def stored_field_time(name: str, *row: Any) -> int | None:
-        is_there = row[-1] is not None  # an outer join gives nulls for a partition with no plain row
-        return field_time(shapes.unpack(session, *row).get(name)) if is_there else None
-
-    def block_rows(*columns: Any) -> str:
-        """For previews. A damaged block has no row that could be read, and so none that a change could take."""
-        hash, block = columns[0], Block(*columns[1:])
-        with suppress(DamagedBlock):
-            rows = Packed(block, range(block.rows)).plain_rows(session, hash)
-            return to_json([(at, rest.decode(), *numbers, body.decode()) for at, rest, *numbers, body in rows])
-        return "[]"
-
-    session.db.create_scalar_function("block_rows", block_rows)
-    session.db.create_scalar_function("field_time", stored_field_time, 6, deterministic=True)  # type: ignore[arg-type]
 
 
 class Columns(NamedTuple):

@@ -6,7 +6,7 @@ from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry.rules import FAR_AHEAD_US, in_classes
-from node.store.rows import blocks
+from node.store.rows import blocks, inbox, keys
 from node.store.rows.orderings import BY_DEADLINE, BY_KEY, NEVER
 
 _INDEX_ENTRY_BYTES = 48
@@ -25,6 +25,13 @@ def users_rows(session: Session) -> dict[str, int]:
 def class_total(session: Session, schema: Schema, column: str, classes: list[int] | None = None) -> int:
     where = "true" if classes is None else in_classes("class", classes)
     return int(session.one(f"SELECT total({column}) FROM classes WHERE schema = ? AND {where}", (schema.id,)))
+
+
+def rows_in_classes(session: Session, schema: Schema, classes: list[int]) -> int:
+    total = class_total(session, schema, "rows", classes)
+    if waiting := inbox.look(session):
+        total += sum(len(waiting.rows(part)) for part, _, cls in waiting.partitions(schema.id) if cls in classes)
+    return total
 
 
 def stored_rows(session: Session, schema: Schema) -> int:
@@ -69,7 +76,11 @@ def count_rows(session: Session, schema: Schema, hash: str | None, now_us: int) 
         WHERE schema = :schema AND hash = :hash""",
         {"schema": schema.id, "hash": hash, "now": now_us},
     ) or (0, 0, 0, 0)
-    return rows, expired + (_packed_within(session, [part], 0, rules.key_cutoff_us(hash, now_us)) if packed else 0)
+    cutoff_us = rules.key_cutoff_us(hash, now_us)
+    if waiting := inbox.look(session):
+        rows += len(waiting.rows(part))
+        expired += len(waiting.between(part, keys.FIRST, (cutoff_us, b"")))
+    return rows, expired + (_packed_within(session, [part], 0, cutoff_us) if packed else 0)
 
 
 def _packed_within(session: Session, parts: Iterable[int], low: int, below: int, limit: int = NEVER) -> int:
@@ -97,7 +108,12 @@ def expired_total(
             WHERE {overdue} AND {schema.rules.expired_in(ordering)} LIMIT :limit)""",
             params | {"limit": limit - total},
         )
-    return total
+    rules = schema.rules
+    if (waiting := inbox.look(session)) and waiting.has_rows_before(schema.id, rules.latest_cutoff_us(now_us)):
+        for part, hash, cls in waiting.partitions(schema.id):
+            cutoff_us = rules.key_cutoff_us(hash, now_us - past_grace * rules.grace_us(cls))
+            total += len(waiting.between(part, keys.FIRST, (cutoff_us, b"")))
+    return min(total, limit)
 
 
 def oldest_overdue(session: Session, schema: Schema, now_us: int) -> list[tuple[int, int]]:

@@ -3,10 +3,10 @@ partition. The rest is done a column at a time.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, compress, pairwise, repeat
 from math import gcd
-from operator import add, itemgetter, sub
+from operator import add, attrgetter, gt, itemgetter, sub
 from typing import Any
 
 import msgspec
@@ -14,10 +14,12 @@ from msgspec import Struct
 
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
-from node.store.rows import blocks, inserts, keys, packing, partitions
+from node.store.expiry.rules import FAR_AHEAD_US
+from node.store.rows import blocks, inbox, inserts, keys, packing, partitions
 from node.store.rows.blocks import DamagedBlock
 from node.store.rows.columns import Columns
 from node.store.rows.counters import Partition
+from node.store.rows.inbox import Delivery, Inbox
 from node.store.rows.shapes import WHOLE_OBJECT, Layout
 from node.values import limits
 from node.values.units import SECOND_US
@@ -28,6 +30,8 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 _PLAIN_COLUMNS = ("part", "at", "size", "written", "body", "shape", "rest")
 _CONSTANTS = (("exempt", "0"), ("undated", "0"))
+# Rows wait in the inbox only if they will outlive that by far, so that the sweep seldom needs it emptied.
+_LEAST_LIFE_US = 2 * inbox.LONGEST_WAIT_US
 _OPPOSITE = bytes.maketrans(b"\0\1", b"\1\0")
 
 
@@ -98,10 +102,47 @@ class Appender:
         self._largest = min(blocks.LARGEST_ROW_BYTES, schema.rules.policy.max_bytes or blocks.LARGEST_ROW_BYTES)
         self.wrote_blocks = False
 
+    def deliver(self, rows: NewRows, first_written: int, waiting: Inbox | None) -> bool:
+        """Put all the rows in the inbox, if that is of use and each is small and new. Otherwise store none."""
+        session, schema, times = self._session, self._schema, rows.times
+        # A cap must count every row, and long runs make good blocks as they are.
+        if schema.spec.keep_last or schema.spec.max_bytes or 2 * len(times) > blocks.MOST_ROWS * len(rows.hashes):
+            return False
+        if session.parts_to_file is not None or self._starts_with_a_huge_row(rows):
+            return False
+        earliest = schema.rules.latest_cutoff_us(self._now_us + _LEAST_LIFE_US)
+        if not earliest <= min(times) <= max(times) < self._now_us + FAR_AHEAD_US // 2:
+            return False
+        found = self._stored_partitions(rows.hashes)
+        firsts = [times[start] for hash, start in zip(rows.hashes, rows.edges, strict=False) if hash in found]
+        if not all(map(gt, firsts, map(attrgetter("top"), found.values()))):
+            return False
+        if waiting and not all(map(gt, firsts, waiting.last_times(map(attrgetter("id"), found.values())))):
+            return False
+        layouts, stored = self._layouts(rows)
+        lines = _encode_lines(values := list(_values(rows, layouts, stored)))
+        longest = max(map(len, bodies := lines.splitlines()))
+        key_bytes = max(map(len, map(str.encode, rows.hashes))) + max(map(len, rows.rests), default=0)
+        if longest + key_bytes + keys.MOST_TIME_KEY_BYTES > self._largest:
+            return False
+        if longest > 2 * limits.JSON_DEPTH and any(map(may_be_too_deep, bodies)):
+            return False
+        if not inbox.has_room(waiting, len(times), len(lines)):
+            return False
+        parts = [(found.get(hash) or self._changing(hash, found)).id for hash in rows.hashes]
+        shape_ids = [layout.id for layout in layouts]
+        delivery = Delivery(schema.id, parts, list(rows.edges), times, rows.rests, first_written, shape_ids)
+        inbox.add(session, self._now_us, delivery, values, lines)
+        return True
+
+    @staticmethod
+    def _starts_with_a_huge_row(rows: NewRows) -> bool:
+        """Then the others probably are huge too, and measuring them would only encode them twice."""
+        return len(_encode(rows.cut(0, 1).fields())) > blocks.MOST_BYTES
+
     def append(self, rows: NewRows, written: Sequence[int]) -> bytearray:
         """Returns a 1 for each row that it has left out: those whose time is taken, and any that need a closer look."""
-        # Where the first row is huge the others probably are, and measuring them would only encode them twice.
-        if len(_encode(rows.cut(0, 1).fields())) > blocks.MOST_BYTES:
+        if self._starts_with_a_huge_row(rows):
             return bytearray(b"\1") * len(written)
         found = self._stored_partitions(rows.hashes)
         left = self._taken(rows, found)
@@ -201,11 +242,8 @@ class Appender:
         found: dict[str, Partition],
     ) -> bytearray:
         """As plain rows. A partition that has a large row, or one that may be too deep, is left out whole."""
-        if stored:
-            bodies = _encode_lines(zip(*stored, strict=True)).splitlines()
-        else:
-            bodies = list(map(Layout.body, layouts, rows.fields()))
-        times, sizes = rows.times, _sizes(rows, bodies)
+        bodies = _encode_lines(_values(rows, layouts, stored)).splitlines()
+        sizes = sizes_of(rows, bodies)
         if max(sizes) > min(2 * limits.JSON_DEPTH, self._largest):
             odd = [size > self._largest or may_be_too_deep(body) for size, body in zip(sizes, bodies, strict=True)]
             if any(odd):
@@ -214,23 +252,39 @@ class Appender:
                     rest = rows.only(marks)
                     self._insert(rest, list(compress(written, marks)), *self._layouts(rest), found)
                 return left
-        ids = []
-        for hash, start, stop in rows.spans():
-            partition = self._changing(hash, found)
-            partition.count_packable(times[start:stop], sizes[start:stop], 1)
-            ids.append(partition.id)
+        owners = [self._changing(hash, found) for hash in rows.hashes]
         shapes = repeat(layouts[0].id) if stored else [layout.id for layout in layouts]
-        columns = [rows.each_row(ids), times, sizes, written, bodies, shapes, *([rows.rests] if rows.rests else ())]
-        constants = _CONSTANTS if rows.rests else (*_CONSTANTS, ("rest", "x''"))
-        inserts.insert(self._session, _PLAIN_COLUMNS[: len(columns)], list(zip(*columns, strict=False)), constants)
-        return bytearray(len(times))
+        insert_plain(self._session, owners, rows, written, shapes, bodies, sizes)
+        return bytearray(len(bodies))
 
     def _changing(self, hash: str, found: dict[str, Partition]) -> Partition:
         partition = found.get(hash) or partitions.create(self._session, self._schema, hash)
         return partitions.changing(self._session, self._schema, partition, self._now_us)
 
 
-def _sizes(rows: NewRows, bodies: list[bytes]) -> list[int]:
+def _values(rows: NewRows, layouts: Sequence[Layout], stored: list[Sequence[Any]] | None) -> Iterator[Any]:
+    return zip(*stored, strict=True) if stored else map(Layout.values, layouts, rows.fields())
+
+
+def insert_plain(
+    session: Session,
+    owners: Sequence[Partition],
+    rows: NewRows,
+    written: Sequence[int],
+    shapes: Iterable[int],
+    bodies: Sequence[bytes],
+    sizes: Sequence[int],
+) -> None:
+    """For rows that could be packed. `owners` has their partitions, which must be `changing`."""
+    for partition, (_, start, stop) in zip(owners, rows.spans(), strict=True):
+        partition.count_packable(rows.times[start:stop], sizes[start:stop], 1)
+    ids = rows.each_row([partition.id for partition in owners])
+    columns = [ids, rows.times, sizes, written, bodies, shapes, *([rows.rests] if rows.rests else ())]
+    constants = _CONSTANTS if rows.rests else (*_CONSTANTS, ("rest", "x''"))
+    inserts.insert(session, _PLAIN_COLUMNS[: len(columns)], list(zip(*columns, strict=False)), constants)
+
+
+def sizes_of(rows: NewRows, bodies: list[bytes]) -> list[int]:
     if rows.rests or gcd(*rows.times) % SECOND_US:
         key_bytes: Iterator[int] = map(keys.text_bytes, rows.times, rows.rests or repeat(b""))
     else:

@@ -55,7 +55,7 @@ class _Zstd(threading.local):
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
-_zstd = _Zstd()
+zstd = _Zstd()
 
 
 def pick(column: Sequence[T], indexes: Sequence[int]) -> Sequence[T]:
@@ -93,7 +93,7 @@ class Columns:
     @classmethod
     def decode(cls, body: bytes) -> "Columns":
         """Raises ZstdError if the body is damaged, which its checksum shows."""
-        lines = BytesIO(_zstd.decompress(body)).readlines()  # twice as quick as `split`
+        lines = BytesIO(zstd.decompress(body)).readlines()  # twice as quick as `split`
         return cls(_decode_header(lines[0]), lines, body)
 
     def encode(self) -> tuple[bytes, int]:
@@ -101,7 +101,7 @@ class Columns:
         fields, self._lines[_TIMES] = self._encoded_fields(), _as_range(self.times)
         rests = [rest.decode() for rest in self.rests]
         lines = [*map(_encode, (self._header, _differences(self.times), _differences(self.written), rests)), *fields]
-        return _zstd.compress(b"\n".join(lines)), self._key_bytes() + self._value_bytes(fields)
+        return zstd.compress(b"\n".join(lines)), self._key_bytes() + self._value_bytes(fields)
 
     def content(self) -> bytes:
         """Bytes that differ whenever the rows' values do. For a stored block, nothing is decoded to get them."""
@@ -248,7 +248,7 @@ class JoinedColumns(Columns):
     @classmethod
     def runs(cls, bodies: Iterable[bytes]) -> list["JoinedColumns"]:
         """One for each run of blocks that are stored in the same way. Raises as `decode` does."""
-        blocks = list(map(BytesIO.readlines, map(BytesIO, map(_zstd.decompress, bodies))))
+        blocks = list(map(BytesIO.readlines, map(BytesIO, map(zstd.decompress, bodies))))
         headers, runs, end = [_decode_header(lines[0]) for lines in blocks], [], 0
         for _, alike in groupby(headers, attrgetter("shape", "spelling")):
             start, end = end, end + len(list(alike))

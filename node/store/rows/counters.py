@@ -20,6 +20,8 @@ ROW_OVERHEAD_BYTES, _PARTITION_OVERHEAD_BYTES, _IN_PAGE_BYTES, _FILE_BLOCK_BYTES
 DISK_BYTES_SQL = f"""r.size + {ROW_OVERHEAD_BYTES} + CASE
     WHEN r.chunk IS NOT NULL THEN -r.size & {_FILE_BLOCK_BYTES - 1}
     WHEN r.size > {_IN_PAGE_BYTES} THEN ({_IN_PAGE_BYTES // 2} - r.size) & {PAGE_BYTES - 1} ELSE 0 END"""
+ADD_TO_CLASS = """INSERT INTO classes (schema, class, rows, bytes, disk, undated) VALUES (?, ?, ?, ?, ?, ?)
+    ON CONFLICT DO UPDATE SET rows = rows + ?3, bytes = bytes + ?4, disk = disk + ?5, undated = undated + ?6"""
 
 
 def own_bytes(hash: str) -> int:

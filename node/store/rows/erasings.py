@@ -15,7 +15,7 @@ from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session, to_json
 from node.store.expiry import summary
-from node.store.rows import keys, partitions, reads
+from node.store.rows import filing, keys, partitions, reads
 from node.store.rows.blocks import Packed
 from node.store.rows.erase import Due, erase
 from node.store.rows.reads import Address, Row, Span
@@ -39,6 +39,7 @@ class Erasing(Struct):
 
 
 def start(session: Session, schema: Schema, erasing: Erasing) -> int:
+    filing.empty(session, schema)
     catalog.update(session, schema, erasing=True)
     return int(session.one("INSERT INTO erasings VALUES (NULL, ?, ?) RETURNING id", (schema.id, to_json(erasing))))
 

@@ -11,8 +11,8 @@ import msgspec
 
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session, WrongErasure
-from node.store.rows import blocks, partitions
-from node.store.rows.counters import DISK_BYTES_SQL, Partition, own_bytes
+from node.store.rows import blocks, inbox
+from node.store.rows.counters import ADD_TO_CLASS, DISK_BYTES_SQL, Partition, own_bytes
 from node.store.rows.orderings import BY_KEY, NEVER
 
 IS_SHORT = f"""p.rows < {blocks.WORTH_PACKING_ROWS} AND NOT (p.packed OR p.undated OR p.live_from OR p.live_below)
@@ -54,12 +54,14 @@ def choose(
 
 def subtract(session: Session, schema: Schema, erased: list[KeyRange]) -> None:
     """Keep the counters, once the rows are gone. The ranges are all of one class."""
-    emptied = [each for each in erased if each.rows == each.partition_rows]
-    session.run_many(_SUBTRACT, [(r.part, r.rows, r.size, r.disk) for r in erased if r.rows < r.partition_rows])
+    waiting, emptied, kept = inbox.look(session), list[KeyRange](), list[KeyRange]()
+    for each in erased:
+        (kept if each.rows < each.partition_rows or (waiting and waiting.rows(each.part)) else emptied).append(each)
+    session.run_many(_SUBTRACT, [(each.part, each.rows, each.size, each.disk) for each in kept])
     session.run_many("DELETE FROM partitions WHERE id = ?", [each[:1] for each in emptied])
     _, hashes, classes, _, rows, sizes, disks, _ = zip(*erased, strict=True)
     disk = sum(disks) + sum(own_bytes(each.hash) for each in emptied)
-    session.run(partitions.ADD_TO_CLASS, (schema.id, classes[0], -sum(rows), -sum(sizes), -disk, 0))
+    session.run(ADD_TO_CLASS, (schema.id, classes[0], -sum(rows), -sum(sizes), -disk, 0))
     for hash in hashes:
         session.partitions.pop((schema.id, hash), None)
 

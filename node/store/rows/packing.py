@@ -11,7 +11,7 @@ from node.store.catalog import schemas as catalog
 from node.store.engine.session import Session, WrongErasure
 from node.store.rows import blocks, inserts, keys, partitions, shapes
 from node.store.rows.blocks import Block, DamagedBlock, Packed
-from node.store.rows.columns import MIXED, Columns
+from node.store.rows.columns import Columns
 from node.store.rows.counters import Entry, Partition
 
 PACKABLE = f"""r.exempt = 0 AND r.deadline IS NULL AND r.recency IS NULL AND r.chunk IS NULL
@@ -77,12 +77,8 @@ def _pack_some(session: Session, partition: Partition) -> _Packed | None:
     times, rests, written, shape_ids, bodies, sizes = zip(*found[: bisect_left(found, limit)], strict=True)
     count = len(times) if sum(sizes) <= _BYTES_A_STEP else bisect_left(list(accumulate(sizes)), _BYTES_A_STEP) + 1
     values = _decode(b"[%b]" % b",".join(bodies[:count]))
-    if (shape := shape_ids[0]) != shapes.WHOLE_OBJECT and shape_ids.count(shape) == len(shape_ids):
-        time_field = shapes.layout(session, shape).stored.get(partition.schema.info.time_field or "")
-        fields = list(zip(*values, strict=True))
-    else:
-        shape, time_field, fields = MIXED, None, [shape_ids[:count], values]
-    columns = Columns.of(times[:count], rests[:count], written[:count], shape, fields, time_field)
+    lines = times[:count], rests[:count], written[:count], shape_ids[:count], values
+    columns = shapes.as_columns(session, partition.schema.info.time_field, *lines)
     try:
         old, new = _merged(session, partition, around, columns) if around else appended(session, partition, columns)
     except DamagedBlock:  # the rows that lie in it stay plain

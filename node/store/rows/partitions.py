@@ -11,17 +11,21 @@ from msgspec.structs import astuple
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry.rules import FAR_AHEAD_US
-from node.store.rows import blocks
-from node.store.rows.counters import Partition, own_bytes
+from node.store.rows import blocks, inbox
+from node.store.rows.counters import ADD_TO_CLASS, Partition, own_bytes
 from node.store.rows.keys import Position
 from node.store.rows.orderings import BY_DEADLINE, BY_KEY, NEVER, Ordering
 
 _COLUMNS = ["class" if name == "cls" else name for name in Partition.__struct_fields__]
-_ID, _CLASS, _ROWS, _BYTES, _OLDEST = map(_COLUMNS.index, ("id", "class", "rows", "bytes", "oldest"))
-_SUMMED = tuple(map(_COLUMNS.index, ("rows", "bytes", "disk", "undated")))
+_ID, _CLASS, _OLDEST = map(_COLUMNS.index, ("id", "class", "oldest"))
+_SUMMED = _ROWS, _BYTES, _DISK, _ = tuple(map(_COLUMNS.index, ("rows", "bytes", "disk", "undated")))
 _SELECT = f"SELECT {', '.join(_COLUMNS[: _ID + 2])} FROM partitions WHERE schema = ?"
-ADD_TO_CLASS = """INSERT INTO classes (schema, class, rows, bytes, disk, undated) VALUES (?, ?, ?, ?, ?, ?)
-    ON CONFLICT DO UPDATE SET rows = rows + ?3, bytes = bytes + ?4, disk = disk + ?5, undated = undated + ?6"""
+_CREATE = """INSERT INTO partitions (id, schema, class, hash, keep_last) VALUES (1 + max(
+        coalesce((SELECT max(id) FROM partitions), 0), coalesce((SELECT last_part FROM inbox ORDER BY id DESC), 0)
+    ), ?, ?, ?, ?)"""
+# The table's defaults. Reading them back would slow a load of new partitions.
+_NOTHING = dict.fromkeys(_COLUMNS[:_ID], 0) | dict.fromkeys(("oldest", "first_deadline", "last_n", "ahead"))
+_NOTHING["top"] = -1
 
 
 class Watch:
@@ -55,12 +59,9 @@ def page(session: Session, schema: Schema, first_hash: str, most: int) -> list[P
 
 def create(session: Session, schema: Schema, hash: str) -> Partition:
     cls, cap = schema.spec.class_and_cap(hash)
-    session.run(
-        "INSERT INTO partitions (schema, class, hash, keep_last) VALUES (?, ?, ?, ?)", (schema.id, cls, hash, cap)
-    )
-    # These are the table's defaults, in the order of _COLUMNS. Reading them back would slow a load of new partitions.
-    nothing = (0, 0, 0, 0, 0, 0, 0, -1, cls, cap, None, None, 0, 0, None, None, 0, 0, 0, 0, 0)
-    return _remember(session, schema, (*nothing, session.db.last_insert_rowid(), hash))
+    session.run(_CREATE, (schema.id, cls, hash, cap))
+    columns = _NOTHING | {"class": cls, "keep_last": cap}
+    return _remember(session, schema, (*columns.values(), session.db.last_insert_rowid(), hash))
 
 
 def _remember(session: Session, schema: Schema, columns: tuple[Any, ...]) -> Partition:
@@ -143,23 +144,20 @@ def _flush(session: Session) -> None:
         find_oldest(session, ordering, [p for p in changed if p.lost_oldest and p.schema.spec.ordering is ordering])
     updates: dict[tuple[bool, ...], list[tuple[Any, ...]]] = defaultdict(list)
     classes: dict[tuple[int, int], tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
-    emptied = []
+    emptied, waiting = [], None if all(partition.rows for partition in changed) else inbox.look(session)
     for partition in changed:
         old: Any = partition.stored
-        if not old[_ROWS]:  # the partition is new
+        if not (old[_ROWS] or old[_DISK]):  # the partition is new
             partition.disk += own_bytes(partition.hash)
         new, schema_id = astuple(partition)[: _ID + 1], partition.schema.id
         classes[schema_id, old[_CLASS]][0].append(old)
         # During a re-index an emptied partition may have counts left over, and they must go with it.
-        if partition.rows:
+        if partition.rows or (waiting and waiting.rows(partition.id, partition.top)):
             classes[schema_id, partition.cls][1].append(new)
-        if not partition.rows:
+            updates[() if new[_CLASS:] == old[_CLASS:] else tuple(map(ne, new[_CLASS:], old[_CLASS:]))].append(new)
+        else:
             emptied.append((partition.id,))
             del session.partitions[schema_id, partition.hash]
-        elif new[_CLASS:] == old[_CLASS:]:
-            updates[()].append(new)
-        else:
-            updates[tuple(map(ne, new[_CLASS:], old[_CLASS:]))].append(new)
         if session.watches and (watch := session.watches.get(schema_id)) and watch.own_transaction != session.begun:
             # A walk takes partitions by their oldest row, so one that gets an older row may end up behind it.
             has_moved = (partition.oldest or NEVER) < (old[_OLDEST] or 0)

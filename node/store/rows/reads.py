@@ -3,19 +3,20 @@
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
-from itertools import chain, groupby, pairwise
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any, TypedDict, Unpack
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry import summary
-from node.store.rows import blocks, keys, shapes
+from node.store.rows import blocks, inbox, keys, shapes
 from node.store.rows.blocks import Packed
 from node.store.rows.columns import pick
 from node.store.rows.counters import Entry, entry_columns
+from node.store.rows.inbox import Inbox
 from node.store.rows.keys import Position
 from node.store.rows.orderings import BY_KEY, NEVER, PINNED_ROW
 from node.wire.base import Fields
@@ -151,14 +152,23 @@ def find(session: Session, schema: Schema, address: Address, now_us: int) -> Row
     found = session.one(
         _select(schema, *_POINT), {"schema": schema.id, "hash": hash, "at": at, "rest": rest, "now": now_us}
     )
-    if found is None or found[1] is None:
-        return Row(*found[2:]) if found and found[2] is not None else None
-    if (stored := blocks.row_in(session, found[0], found[1], position)) is None:
+    if found is None or found[2] is not None:
+        return Row(*found[2:]) if found else None
+    part, body = found[:2]
+    stored = _waiting_row(session, part, position) if body is None else blocks.row_in(session, part, body, position)
+    if stored is None:
         return None
     size = len(hash.encode()) + keys.text_bytes(at, rest) + len(stored[2])
     row = Row(at, rest, at, None, None, False, size, None, hash, 0, stored[0], None, None, *stored[1:], False, True)
     row.expired = _has_expired(session, schema, row, now_us)
     return row
+
+
+def _waiting_row(session: Session, part: int, position: Position) -> tuple[int, int, bytes] | None:
+    waiting = inbox.look(session)
+    for _, _, written, shape, values, _ in waiting.between(part, position, keys.after(position)) if waiting else ():
+        return written, shape, json.encode(values)
+    return None
 
 
 def _has_expired(session: Session, schema: Schema, packed: Row, now_us: int) -> bool:
@@ -205,8 +215,25 @@ def expired_marks(session: Session, schema: Schema, hash: str, piece: Packed, no
 
 
 def _packed(
-    session: Session, schema: Schema, part: int, span: Span, now_us: int, include_expired: bool, **options: Any
+    session: Session,
+    schema: Schema,
+    part: int,
+    span: Span,
+    now_us: int,
+    include_expired: bool,
+    waiting: Inbox | None,
+    **options: Any,
 ) -> Iterator[Packed]:
+    """The rows that are in blocks or in the inbox."""
+
+    def within(low: Position, high: Position) -> Iterator[Packed]:
+        stored = blocks.within(session, part, low, high, **options)
+        if not (waiting and waiting.holds(part)):
+            return stored
+        if options.get("descending"):
+            return chain(waiting.within(part, low, high, descending=True), stored)
+        return chain(stored, waiting.within(part, low, high))
+
     hash = span.hash or ""
     cutoff = (schema.rules.key_cutoff_us(hash, now_us), b"")
     low = span.low if include_expired else max(span.low, cutoff)
@@ -214,9 +241,8 @@ def _packed(
     if not (by_field or span.limits_written):
         # A group in which only some rows have expired is slow to read, so blocks are not joined across the cutoff.
         if options.get("join_rows") and not options["descending"] and low < cutoff < span.high:
-            sides = pairwise((low, cutoff, span.high))
-            return chain.from_iterable(blocks.within(session, part, *side, **options) for side in sides)
-        return blocks.within(session, part, low, span.high, **options)
+            return chain(within(low, cutoff), within(cutoff, span.high))
+        return within(low, span.high)
 
     def kept(piece: Packed) -> Packed:
         if span.limits_written:
@@ -226,7 +252,7 @@ def _packed(
         return piece.where(not expired for expired in marks) if marks else piece
 
     options["bodies"] = True
-    return filter(None, map(kept, blocks.within(session, part, low, span.high, **options)))
+    return filter(None, map(kept, within(low, span.high)))
 
 
 def _skip_below(schema: Schema) -> str | None:
@@ -250,7 +276,7 @@ def pieces(
 ) -> Generator[tuple[str, Iterable[Row | Packed]], None, None]:
     """Each partition's hash with its rows, in key order. `options` are those of `blocks.within`."""
     direction, beyond = ("DESC", "<") if descending else ("ASC", ">")
-    steps = [(span, "")]
+    steps, waiting = [(span, "")], inbox.look(session)
     if after is not None:
         hash, position = after
         # The rest of the cursor's partition, then the later partitions: each is one seek.
@@ -268,11 +294,12 @@ def pieces(
         with closing(session.db.execute(sql, params)) as cursor:
             for (part, packed, hash), found in groupby(cursor, itemgetter(0, 1, _HASH)):
                 plain = (Row(*each[2:]) for each in found if each[2] is not None)
-                if not packed:
+                if not (packed or (waiting and waiting.holds(part))):
                     yield hash, plain
                     continue
                 options["descending"] = descending
-                in_blocks = _packed(session, schema, part, step.narrowed(hash), now_us, include_expired, **options)
+                own = step.narrowed(hash)
+                in_blocks = _packed(session, schema, part, own, now_us, include_expired, waiting, **options)
                 yield hash, blocks.interleave(session, plain, in_blocks, descending=descending)
 
 
@@ -314,14 +341,15 @@ def count(session: Session, schema: Schema, span: Span, now_us: int) -> tuple[in
     stored, expired = session.one(
         f"SELECT count(*), total({schema.expired_sql}) FROM {ALL_ROWS} WHERE {span.where()}", params
     )
-    for part, hash in session.all(
-        f"SELECT id, hash FROM partitions p WHERE {span.partitions_sql()} AND packed", params
-    ):
-        rows, live = (
-            sum(map(len, _packed(session, schema, part, span.narrowed(hash), now_us, include_expired, damaged=[])))
-            for include_expired in (True, False)
-        )
-        stored, expired = stored + rows, expired + rows - live
+    waiting = inbox.look(session)
+    sql = f"SELECT id, hash, packed FROM partitions p WHERE {span.partitions_sql()} AND (packed OR :any_wait)"
+    for part, hash, packed in session.all(sql, params | {"any_wait": waiting is not None}):
+        if packed or (waiting and waiting.holds(part)):
+            rows, live = (
+                sum(map(len, _packed(session, schema, part, span.narrowed(hash), now_us, every, waiting, damaged=[])))
+                for every in (True, False)
+            )
+            stored, expired = stored + rows, expired + rows - live
     return stored, int(expired)
 
 

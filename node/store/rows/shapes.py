@@ -1,5 +1,6 @@
 """Row bodies. A body is a JSON array of values; its shape holds the field names once for all such rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -8,7 +9,7 @@ from msgspec import Struct
 from node.store.engine.session import Session, to_json
 from node.store.rows import blocks
 from node.store.rows.blocks import DamagedBlock
-from node.store.rows.columns import MIXED
+from node.store.rows.columns import MIXED, Columns
 from node.store.rows.keys import key_text
 from node.wire.base import Fields
 
@@ -17,7 +18,6 @@ _MOST_SHAPES = 256
 WHOLE_OBJECT = 0
 
 _decode = msgspec.json.Decoder().decode
-_encode = msgspec.json.Encoder().encode
 
 
 class Shape(Struct, frozen=True, array_like=True):
@@ -37,13 +37,14 @@ class Layout:
         self.stored = {name: place for place, name in enumerate(n for n in shape.names if n not in in_key)}
         self._omitted = [(place, name == shape.hash_field) for place, name in enumerate(shape.names) if name in in_key]
 
-    def body(self, fields: Fields) -> bytes:
+    def values(self, fields: Fields) -> list[Any] | Fields:
+        """What the body holds."""
         if self.id == WHOLE_OBJECT:
-            return _encode(fields)
+            return fields
         values = list(fields.values())
         for place, _ in reversed(self._omitted):
             del values[place]
-        return _encode(values)
+        return values
 
     def fields(self, hash: str, at: int, rest: bytes, values: list[Any]) -> Fields:
         for place, is_hash in self._omitted:
@@ -75,6 +76,22 @@ def _register(session: Session, schema_id: int, shape: Shape) -> int:
 def unpack(session: Session, hash: str, at: int, rest: bytes, shape_id: int, body: bytes) -> Fields:
     values = _decode(body)
     return dict(values) if shape_id == WHOLE_OBJECT else layout(session, shape_id).fields(hash, at, rest, values)
+
+
+def as_columns(
+    session: Session,
+    time_field: str | None,
+    times: Sequence[int],
+    rests: Sequence[bytes],
+    written: Sequence[int],
+    shape_ids: Sequence[int],
+    values: Sequence[Any],
+) -> Columns:
+    """Neighbouring rows, given the shape and the decoded body of each."""
+    if (shape := shape_ids[0]) == WHOLE_OBJECT or shape_ids.count(shape) < len(shape_ids):
+        return Columns.of(times, rests, written, MIXED, [shape_ids, values])
+    time_place = layout(session, shape).stored.get(time_field) if time_field else None
+    return Columns.of(times, rests, written, shape, list(zip(*values, strict=True)), time_place)
 
 
 def known_fields(session: Session, schema_id: int) -> set[str] | None:

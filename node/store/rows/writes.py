@@ -13,7 +13,7 @@ from node.store.catalog import audit
 from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Event, Session, WrongErasure
-from node.store.rows import blocks, erasings, inserts, keys, partitions, reads
+from node.store.rows import blocks, erasings, filing, inbox, inserts, keys, partitions, reads
 from node.store.rows.appending import Appender, NewRows, may_be_too_deep
 from node.store.rows.blocks import Packed
 from node.store.rows.counters import Entry, Partition
@@ -67,6 +67,7 @@ class RowWriter:
         self._hash_field = key.hash_field if schema.partitioned else None
         # A time field is kept as it was spelt, which its key is not.
         self._key_field = None if schema.info.time_series else key.range_field or key.hash_field
+        self._waiting = inbox.look(session) if schema.info.time_series else None
         self._erasings = erasings.under_way(session, schema)
         if any(each.action == "drop" for each in self._erasings):
             raise Conflict(
@@ -78,7 +79,7 @@ class RowWriter:
     def find(self, address: Address) -> Row | None:
         """The stored row, expired or not."""
         hash, (at, rest) = address
-        partition = partitions.get(self._session, self.schema, hash)
+        partition = self._partition(hash)
         if partition is None or at > partition.top:
             return None
         self._show_blocks()
@@ -108,7 +109,7 @@ class RowWriter:
         self._show_blocks()
         if self._erasings:
             self._session.flush()
-        if (partition := partitions.get(self._session, self.schema, span.hash or "")) and not partition.packed:
+        if (partition := self._partition(span.hash or "")) and not partition.packed:
             rows = reads.plain_rows(self._session, self.schema, partition.id, span, self._now_us)
         else:
             rows = list(reads.scan(self._session, self.schema, span, self._now_us, include_expired=True))
@@ -176,7 +177,7 @@ class RowWriter:
             key_field if key_field and type(fields[key_field]) is str else None,
         )
         layout = self._layouts.get(shape) or self._new_layout(shape)
-        body = layout.body(fields)
+        body = _encode(layout.values(fields))
         if len(body) > _SURELY_FITS_BYTES:
             _check_body(body, fields)
         size = len(body) + len(hash.encode()) + keys.text_bytes(*position) + chunk_bytes
@@ -194,34 +195,37 @@ class RowWriter:
 
     def last_time(self, hash: str) -> int:
         """No row of the partition has a later time."""
-        partition = partitions.get(self._session, self.schema, hash)
+        partition = self._partition(hash)
         return partition.top if partition else -1
 
-    def append(self, rows: NewRows, written: Sequence[int]) -> tuple[Sequence[int], int]:
+    def append(self, rows: NewRows, written: Sequence[int], *, may_wait: bool = False) -> tuple[Sequence[int], int]:
         """Store the rows whose times no stored row has, in bulk, as far as that is straightforward.
 
         Returns the places of the rows that are left for `put`, and how many of the others are already expired.
+        With `may_wait`, the write times must be consecutive, and the rows may go to the inbox.
         """
-        schema, everything = self.schema, range(len(written))
+        session, schema, everything = self._session, self.schema, range(len(written))
         if not (schema.info.time_series and schema.spec.packs and schema.ready) or self._erasings:
             return everything, 0
         if max(map(len, map("".join, set(map(tuple, rows.dicts)) or [rows.names]))) > limits.ROW_BYTES // 4:
             return everything, 0
         if self._pending:
-            self._session.flush()
-        appender = Appender(self._session, schema, self._now_us, self._layout_of)
-        left = appender.append(rows, written)
+            session.flush()
+        appender = Appender(session, schema, self._now_us, self._layout_of)
+        if may_wait and appender.deliver(rows, written[0], self._waiting):
+            left, self._waiting = bytearray(len(written)), inbox.look(session)
+        else:
+            if self._waiting:
+                partitions.load(session, schema, rows.hashes)
+                filing.file(session, self._waiting, [partitions.get(session, schema, hash) for hash in rows.hashes])
+            left = appender.append(rows, written)
         self._has_unflushed_blocks |= appender.wrote_blocks
         unheard, expired = bytearray(left), 0
-        for hash, start, stop in (
-            rows.spans()
-            if min(rows.times) < self._now_us - min(schema.rules.lifetimes_us.values(), default=self._now_us)
-            else ()
-        ):
+        for hash, start, stop in rows.spans() if min(rows.times) < schema.rules.latest_cutoff_us(self._now_us) else ():
             live = bisect_left(rows.times, schema.rules.key_cutoff_us(hash, self._now_us), start, stop)
             expired += left.count(0, start, live)
             unheard[start:live] = b"\1" * (live - start)
-        self._session.events.append(Event(schema.id, _event_lines(schema, _heard(rows, unheard))))
+        session.events.append(Event(schema.id, _event_lines(schema, _heard(rows, unheard))))
         return list(compress(everything, left)) if 1 in left else (), expired
 
     def _layout_of(self, names: tuple[str, ...], hash_is_text: bool) -> Layout:
@@ -246,6 +250,9 @@ class RowWriter:
     def delete(self, row: Row, reason: str) -> None:
         self.require_unpinned(row)
         self._session.flush()
+        if self._waiting and self._waiting.holds(self._changing(row.hash).id):  # or the row's bytes could stay there
+            filing.empty(self._session)
+            self._waiting = None
         partition, due = self._changing(row.hash), Due(reason)
         due.take(partition, self._packed(partition, row) if row.packed else [row])
         erase(self._session, self.schema, due, audit.USER, self._now_us)
@@ -259,9 +266,16 @@ class RowWriter:
                 code="pinned",
             )
 
+    def _partition(self, hash: str) -> Partition | None:
+        """With no row left in the inbox, so that nothing else here has to know of it."""
+        partition = partitions.get(self._session, self.schema, hash)
+        if self._waiting:
+            filing.file(self._session, self._waiting, [partition])
+        return partition
+
     def _changing(self, hash: str) -> Partition:
         session, schema = self._session, self.schema
-        partition = partitions.get(session, schema, hash) or partitions.create(session, schema, hash)
+        partition = self._partition(hash) or partitions.create(session, schema, hash)
         return partitions.changing(session, schema, partition, self._now_us)
 
     def _packed(self, partition: Partition, row: Row) -> Packed:
