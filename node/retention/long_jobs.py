@@ -109,6 +109,12 @@ class LongJobs:
             is_due = tx.inbox_is_due(self._guard.now_us())
         return is_due and self.empty_inbox(seconds)
 
+    def shred(self, seconds: float) -> bool:
+        """Finish overwriting what a pass that was cut short has erased. True when there is more."""
+        with self._store.reading() as tx:
+            has_work = tx.has_bodies_to_shred()
+        return has_work and self._run(lambda tx, now_us: tx.shredding_step(), seconds)
+
     def pack(self, seconds: float) -> bool:
         """True when there is more."""
         with self._store.reading() as tx:
@@ -118,12 +124,12 @@ class LongJobs:
 
     def _run(self, step: Callable[[Writing, int], bool], seconds: float = inf, most_steps: int = _MOST_STEPS) -> bool:
         """Repeats the step until it returns False, or the time is up. True in the latter case."""
-        throttle, share, end = Throttle(self._store, _LONE_HOLD_SECS), 0.5, perf_counter() + seconds
+        throttle, end = Throttle(self._store, _LONE_HOLD_SECS), perf_counter() + seconds
         has_failed = False
         while (asked_at := perf_counter()) < end:
             try:
                 with self._store.writing() as tx:
-                    throttle.begin_slice(asked_at, share)
+                    throttle.begin_slice(asked_at)
                     now_us = self._guard.now_us()
                     for _ in range(1 if self._store.full else most_steps):
                         if not (more := step(tx, now_us)) or throttle.should_stop():
@@ -136,7 +142,7 @@ class LongJobs:
                 continue
             if not more:
                 return False
-            share = throttle.end_slice()[1]
+            throttle.end_slice()
             if rest_secs := throttle.rest_secs():
                 sleep(rest_secs)
         return True

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from node.config import Config
 from node.errors import DiskFull, NodeError, Stopping
-from node.retention import cadence, policy, throttle
+from node.retention import cadence, policy
 from node.retention.archiving import Archiving
 from node.retention.clock_guard import ClockGuard, ClockReading
 from node.retention.long_jobs import LongJobs
 from node.retention.progress import SweepState
+from node.retention.throttle import Throttle
 from node.stats import fold
 from node.store import (
     SWEEP,
@@ -32,32 +33,34 @@ _SHIPPING_WAIT_SECS = 0.05
 _MOST_ARCHIVED_ROWS_A_STEP = 512
 _MOST_SHARED_ROWS_A_STEP = 384
 _MOST_SLICE_BYTES = 1024 * 1024
+_MOST_SHREDDING_STEPS = 8
 
 
 class Job:
     """One schema's part in a pass."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, store: Store) -> None:
         self.schema = schema
+        self.throttle = Throttle(store)
         self.outcome = SweptSchema()
         self.done = False
-        self.asked_for = False
+        self.asked_for = self.has_erased_all = False
         self.place = SweepPlace()
         self.archiving: Archiving | None = None
         self.awaited: Event | None = None  # what the job waits for, when that is not the passing of time
         self.batches = self.hold_us = 0
-        self.erasing_share = 0.5
         # Set once the disk has filled: one batch of this many keys to a commit.
         self.keys_on_full_disk: int | None = None
 
     def start_again(self) -> None:
         """Forget how far the job has come, so that it looks at every row afresh."""
-        self.place, self.archiving, self.awaited = SweepPlace(), None, None
+        self.place, self.archiving, self.awaited, self.has_erased_all = SweepPlace(), None, None, False
 
 
 class _Slice(NamedTuple):
     rows: int = 0
     batches: int = 0
+    shredded: bool = False
     finished: bool = False
     wait_secs: float = 0.0
 
@@ -70,7 +73,6 @@ class Slicer:
         self._state = state
         self._log = log
         self._long_jobs = LongJobs(store, guard, state)
-        self._throttle = throttle.Throttle(store)
 
     def take(self, job: Job, config: Config) -> float:
         """Returns how long the job must wait before its next turn. A failure ends this job alone."""
@@ -90,7 +92,7 @@ class Slicer:
             else:
                 self._fail(job, error)
             return 0.0
-        if not job.done and not wait_secs and (rest_secs := self._throttle.rest_secs()):
+        if not job.done and not wait_secs and (rest_secs := job.throttle.rest_secs()):
             sleep(rest_secs)
         return wait_secs
 
@@ -98,7 +100,7 @@ class Slicer:
         asked_at = perf_counter()
         # The policy, the time and the batches are all read inside the transaction that erases.
         with self._store.writing() as tx:
-            self._throttle.begin_slice(asked_at, job.erasing_share)
+            job.throttle.begin_slice(asked_at)
             schema, clock = tx.schema_by_id(job.schema.id), self._guard.read()
             block = cadence.blocked(self._state, cadence.node_paused(tx), schema)
             if schema is None or block:
@@ -118,7 +120,7 @@ class Slicer:
             if not self._store.full and tx.inbox_has_expired_rows(schema, clock.sweep_us):
                 tx.filing_step()
                 return 0.0
-            if not self._is_archived(schema, job, clock):
+            if not (job.has_erased_all or self._is_archived(schema, job, clock)):
                 return _SHIPPING_WAIT_SECS
             sliced = self._slice(tx, schema, job, config, clock)
         self._record(job, sliced, clock.sweep_us)
@@ -146,38 +148,48 @@ class Slicer:
             if wait_secs := bucket.refill(pace.delete_rate, keys, clock.elapsed_us):
                 return _Slice(wait_secs=wait_secs)
             most_rows = min(most_rows, int(bucket.rows) // keys * keys)
-        rows = batches = size = 0
+        rows = batches = size = shreds = 0
         rollup, archiving = fold.target(tx, schema), job.archiving
         # Which rows a cap counts depends on the time, so neither time is safe for it while they disagree.
         due_us, caps = archiving.scope(clock) if archiving else (clock.sweep_us, not clock.step_us)
         while rows + keys <= most_rows and size < _MOST_SLICE_BYTES and not state.backup_running:
+            # On a full disk each step must give its room back at once.
+            if tx.shredding_step(only_if_enough=not (job.has_erased_all or self._store.full)):
+                if job.throttle.should_stop() or (shreds := shreds + 1) == _MOST_SHREDDING_STEPS:
+                    return _Slice(rows, batches, shredded=True)
+                continue
+            if job.has_erased_all:
+                return _Slice(rows, batches, bool(shreds), finished=True)
             step_rows = min(most_rows - rows, _MOST_ARCHIVED_ROWS_A_STEP if archiving else sys.maxsize)
-            step_rows = min(step_rows, _MOST_SHARED_ROWS_A_STEP) if self._throttle.is_shared else step_rows
+            step_rows = min(step_rows, _MOST_SHARED_ROWS_A_STEP) if job.throttle.is_shared else step_rows
             due = tx.next_due(schema, due_us, job.place, batch_keys=keys, most_rows=step_rows, caps=caps)
             if archiving:
                 due = archiving.only_archived(tx, schema, due)
             if due is None:
-                return _Slice(rows, batches, finished=not archiving or archiving.end_shipment(tx, schema, clock))
+                if archiving and not archiving.end_shipment(tx, schema, clock):
+                    break
+                job.has_erased_all = True
+                continue
             folded = tx.groups_of(schema, due) if rollup else []
             rows += tx.erase(schema, due, SWEEP, clock.now_us)
             if rollup:
                 fold.fold(tx, schema, rollup, folded, clock.now_us)
             batches, size = batches + len(due.batches), size + due.bytes
-            if self._throttle.should_stop():
+            if job.throttle.should_stop():
                 break
-        return _Slice(rows, batches)
+        return _Slice(rows, batches, bool(shreds))
 
     def _record(self, job: Job, sliced: _Slice, now_us: int) -> None:
         progress = self._state.schemas[job.schema.id]
         progress.counters.failures_in_a_row = 0
+        if sliced.rows or sliced.shredded:
+            progress.held_lock(hold_us := job.throttle.end_slice())
+            job.hold_us += hold_us
         if sliced.rows:
-            hold_us, job.erasing_share = self._throttle.end_slice()
-            progress.held_lock(hold_us)
             progress.last_erase_us = now_us
             progress.tokens.spend(sliced.rows)
             job.outcome.rows_reaped += sliced.rows
             job.batches += sliced.batches
-            job.hold_us += hold_us
             job.keys_on_full_disk = job.keys_on_full_disk if self._store.full else None
         if sliced.finished:
             progress.counters.passes += 1

@@ -127,7 +127,7 @@ class Sweeper:
 
     def _admit(self, schema: Schema) -> Job:
         if schema.id not in self._jobs:
-            self._jobs[schema.id] = Job(schema)
+            self._jobs[schema.id] = Job(schema, self._store)
             self._state.schemas[schema.id].running = True
         return self._jobs[schema.id]
 

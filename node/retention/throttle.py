@@ -25,11 +25,13 @@ class Throttle:
         self._store, self._lone_hold_secs = store, lone_hold_secs
         self._writes = store.writes
         self._shared_until = 0.0
+        self._erasing_share = 0.5  # of the last slice, as against committing
         self._began = self._claimed_until = self._slice_end = self._stopped = 0.0
 
-    def begin_slice(self, asked_at: float, erasing_share: float) -> None:
-        """Call it once the lock is taken. `erasing_share` is what `end_slice` last gave for this schema."""
+    def begin_slice(self, asked_at: float) -> None:
+        """Call it once the lock is taken."""
         self._began = self._stopped = now = perf_counter()
+        erasing_share = self._erasing_share
         # If the last slice was long ago, the writes since then may be just as old, and say nothing about the present.
         if self._store.writes != self._writes and now < self._slice_end + _WRITES_ARE_RECENT_SECS:
             self._shared_until = now + _WRITES_ARE_RECENT_SECS
@@ -46,10 +48,11 @@ class Throttle:
         next_end, self._stopped = now + (now - self._stopped), now
         return now >= self._claimed_until and (next_end >= self._slice_end or self._store.others_wait)
 
-    def end_slice(self) -> tuple[int, float]:
-        """The hold in microseconds, and the share of it that went on erasing rather than committing."""
+    def end_slice(self) -> int:
+        """The hold, in microseconds."""
         hold_secs = perf_counter() - self._began
-        return round(hold_secs * SECOND_US), max((self._stopped - self._began) / hold_secs, _LEAST_ERASING_SHARE)
+        self._erasing_share = max((self._stopped - self._began) / hold_secs, _LEAST_ERASING_SHARE)
+        return round(hold_secs * SECOND_US)
 
     def rest_secs(self) -> float:
         """A writer's fsync must also flush what the slices have written, so a longer slice rests longer."""

@@ -16,7 +16,10 @@ CREATE TABLE blocks (
     id INTEGER NOT NULL,
     PRIMARY KEY (part, last_at, last_rest)
 ) WITHOUT ROWID;
-CREATE TABLE block_bodies (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+-- An id is never given out twice, so nothing that still names an erased block can reach a live one.
+CREATE TABLE block_bodies (id INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL);
+-- The bodies of blocks that the sweep has erased, and is about to overwrite. See rows/shredding.py.
+CREATE TABLE erased_bodies (id INTEGER PRIMARY KEY, ids TEXT NOT NULL, largest INTEGER NOT NULL);
 
 -- New rows, a request at a time, before they are filed in their partitions. See rows/inbox.py.
 CREATE TABLE inbox (

@@ -34,8 +34,13 @@ def problems(session: Session) -> list[str]:
         WHERE part NOT IN (SELECT p.id FROM partitions p JOIN schemas s ON s.id = p.schema)"""
     ):
         found.append(f"{strays} rows belong to no schema")
-    if strays := session.one("SELECT count(*) FROM (SELECT id FROM block_bodies EXCEPT SELECT id FROM blocks)"):
+    erased = "SELECT value FROM erased_bodies, json_each(ids)"
+    if strays := session.one(
+        f"SELECT count(*) FROM (SELECT id FROM block_bodies EXCEPT SELECT id FROM blocks EXCEPT {erased})"
+    ):
         found.append(f"{strays} blocks belong to no partition")
+    if doomed := session.one(f"SELECT count(*) FROM (SELECT id FROM blocks INTERSECT {erased})"):
+        found.append(f"{doomed} blocks are listed as erased")
     if unmatched := session.one(
         """SELECT count(*) FROM (SELECT name FROM (
             SELECT chunk AS name FROM rows WHERE chunk IS NOT NULL

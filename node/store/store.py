@@ -102,6 +102,7 @@ class Store(StoreReader):
 
     def snapshot(self, target: Path, report: Callable[[int], None]) -> None:
         """A consistent copy with no erased byte in it, on disk when this returns. `report` gets its size so far."""
+        snapshots.shred(self._writer)
         snapshots.cut(self._writer, target, report)
 
     def compact(self, report: Callable[[int], None]) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from node.store import integrity
 from node.store.catalog import archives, audit, chunk_index, pins, saved_counters, schemas
 from node.store.engine.session import Session
 from node.store.expiry import preview, rehearsal, reindex, selection, summary
-from node.store.rows import erase, erasings, filing, listing, packing, reads, shapes, writes
+from node.store.rows import erase, erasings, filing, listing, packing, reads, shapes, shredding, writes
 from node.store.rows import groups as row_groups
 
 P = ParamSpec("P")
@@ -57,6 +57,7 @@ class Reading:
     rows_to_pack = _method(packing.waiting)
     inbox_is_due = _method(filing.is_due)
     inbox_has_expired_rows = _method(filing.has_expired_rows)
+    has_bodies_to_shred = _method(shredding.has_work)
     erasings_under_way = _method(erasings.under_way)
     users_rows = _method(summary.users_rows)
     has_partition = _method(summary.has_partition)
@@ -119,6 +120,7 @@ class Writing(Reading):
     next_due = _method(selection.next_due)
     oldest_rows = _method(selection.oldest)
     erase = _method(erase.erase)
+    shredding_step = _method(shredding.step)
     start_erasing = _method(erasings.start)
     erase_step = _method(erasings.step)
     cancel_erasings = _method(erasings.cancel_all)

@@ -42,6 +42,7 @@ class SelfCheck:
             steps["shrinking the store"] = store.shrink_step
         jobs = {
             "resuming unfinished work": node.long_jobs.resume,
+            "overwriting erased rows": node.long_jobs.shred,
             "emptying the inbox": node.long_jobs.empty_inbox_if_due,
             "packing rows": node.long_jobs.pack,
         }

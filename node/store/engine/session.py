@@ -91,8 +91,8 @@ class Session:
         self.partitions: dict[tuple[int, str], Any] = {}
         self.changed_partitions: list[Any] = []
         self.watches: WeakValueDictionary[int, Any] = WeakValueDictionary()
-        self.next_block_id = 1
         self.parts_to_file: list[int] | None = None  # while the inbox is being emptied
+        self.shredding: Any = None  # while erased bodies are being overwritten
         self.unwritten: list[Callable[[], None]] = []
         self.events: list[Event] = []
 
@@ -122,7 +122,7 @@ class Session:
         self.partitions.clear()
         self.changed_partitions.clear()
         self.unwritten.clear()
-        self.parts_to_file = None
+        self.parts_to_file = self.shredding = None
 
     def one(self, sql: str, params: Params = ()) -> Any:
         """The only row, bare when it has one column; None when there is no row."""
@@ -137,6 +137,12 @@ class Session:
 
     def run_many(self, sql: str, params: Iterable[Params]) -> None:
         self.db.executemany(sql, params)
+
+    def count_changes(self, sql: str, params: Iterable[Params]) -> int:
+        """As `run_many`, and returns how many rows that changed."""
+        before = self.db.total_changes()
+        self.db.executemany(sql, params)
+        return self.db.total_changes() - before
 
     def page_bytes(self) -> tuple[int, int]:
         """Bytes in use, and bytes free inside the file."""

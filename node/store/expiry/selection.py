@@ -12,7 +12,7 @@ from node.store.expiry.claims import Claim, Claims, View
 from node.store.expiry.in_order import Rank
 from node.store.expiry.rules import Bound
 from node.store.rows import key_ranges, partitions
-from node.store.rows.blocks import DamagedBlock
+from node.store.rows.blocks import DamagedBlock, Packed
 from node.store.rows.counters import Partition
 from node.store.rows.erase import Due, Piece
 from node.store.rows.orderings import BY_DEADLINE, BY_KEY, BY_RECENCY, NEVER, Ordering
@@ -144,16 +144,26 @@ class Walk:
         by_age = rules.cutoff_us(view.age, partition.cls, erasable_us) if ordering is BY_DEADLINE else 0
         has_edges = partition.live_from or partition.live_below
         if ordering is BY_KEY and self._takes_ranges and partition.packed and not has_edges:
-            most = due.room_in_blocks()
-            if most and (whole := key_ranges.first_blocks(self._session, partition, end[0], most)):
-                due.take_blocks(whole)
-                if len(whole.counts) == most or whole.has_plain_rows:
-                    return False
-                start = in_order.after((whole.last_at, 0, whole.last_rest))
+            is_done = self._fill_blocks(partition, end[0], due)
+            if is_done is not None:
+                return is_done
         for piece in in_order.pieces(self._session, partition, ordering, start, end, stamp_from=by_age):
             if not view.take(due, partition, piece):
                 return False
         return True
+
+    def _fill_blocks(self, partition: Partition, below: int, due: Due) -> bool | None:
+        """The quick way, in one read. None when it leaves the rest to the usual way."""
+        if not (most := due.room_in_blocks()):
+            return False if due.block_ranges else None
+        whole, edge = key_ranges.first_blocks(self._session, partition, below, most)
+        if whole:
+            due.take_blocks(whole)
+        if key_ranges.has_plain_rows(self._session, partition, below):
+            return False if whole else None
+        if edge:
+            return self.view.take(due, partition, Packed(edge, range(edge.rows_before(self._session, (below, b"")))))
+        return not whole or len(whole.counts) < most
 
     def _over_row_cap(self, reason: str, ordering: Ordering, undercounted: list[str]) -> Claims:
         claim, last = Claim(reason, "", partial(self._fill_excess, ordering)), 0

@@ -281,7 +281,7 @@ def insert_plain(
     ids = rows.each_row([partition.id for partition in owners])
     columns = [ids, rows.times, sizes, written, bodies, shapes, *([rows.rests] if rows.rests else ())]
     constants = _CONSTANTS if rows.rests else (*_CONSTANTS, ("rest", "x''"))
-    inserts.insert(session, _PLAIN_COLUMNS[: len(columns)], list(zip(*columns, strict=False)), constants)
+    inserts.insert(session, "rows", _PLAIN_COLUMNS[: len(columns)], list(zip(*columns, strict=False)), constants)
 
 
 def sizes_of(rows: NewRows, bodies: list[bytes]) -> list[int]:

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from node.errors import Conflict, quoted
 from node.store.engine.session import Session, WrongErasure
-from node.store.rows import keys
+from node.store.rows import inserts, keys
 from node.store.rows.columns import Columns, JoinedColumns, pick
 from node.store.rows.keys import Position
 from node.values import limits
@@ -32,7 +32,6 @@ OVERHEAD_BYTES = 48
 
 COLUMNS = "b.part, b.first_at, b.first_rest, b.last_at, b.last_rest, b.rows, b.bytes, b.stored, b.id"
 BODY = "(SELECT body FROM block_bodies WHERE id = b.id)"
-DELETE_BODIES = "DELETE FROM block_bodies WHERE id IN (SELECT value FROM json_each(?))"
 # The body of the block of partition `p` whose keys span the position (:at, :rest). It is empty if the body is missing.
 BODY_AROUND = f"""(SELECT iif((b.first_at, b.first_rest) <= (:at, :rest), coalesce({BODY}, x''), NULL) FROM blocks b
     WHERE b.part = p.id AND (b.last_at, b.last_rest) >= (:at, :rest) ORDER BY b.last_at, b.last_rest LIMIT 1)"""
@@ -79,9 +78,12 @@ class Block(Struct, gc=False):
     def open(self, session: Session) -> Columns:
         if self.opened is None:
             try:
-                self.opened = _decode(self.body or session.one(f"SELECT {BODY} FROM (SELECT ? AS id) b", (self.id,)))
+                columns = _decode(self.body or session.one("SELECT body FROM block_bodies WHERE id = ?", (self.id,)))
             except _UNREADABLE:
                 raise self._damaged(session) from None
+            if columns.count != self.rows:  # a byte cap's plan may still have the entry of a block that has shrunk
+                raise self._damaged(session)
+            self.opened = columns
         return self.opened
 
     def _damaged(self, session: Session) -> DamagedBlock:
@@ -149,40 +151,50 @@ def build(part: int, hash: str, columns: Columns) -> list[Block]:
         return [
             block for rows in cut_up(range(columns.count), most) for block in build(part, hash, columns.select(rows))
         ]
-    return [
-        Block(part, *columns.position(0), *columns.position(-1), columns.count, size, len(body), None, body, columns)
-    ]
+    times, rests = columns.times, columns.rests or (b"",)
+    return [Block(part, times[0], rests[0], times[-1], rests[-1], columns.count, size, len(body), None, body, columns)]
 
 
 def cut_up(indexes: range, most: int) -> list[range]:
     return [indexes[start : start + most] for start in range(0, len(indexes), most)]
 
 
+_ENTRY = "part = ? AND last_at = ? AND last_rest = ? AND id = ? AND rows = ?"
+
+
 def replace(session: Session, old: list[Block], new: list[Block]) -> None:
-    if not (old or new):
-        return
-    db = session.db
-    # Bodies go at the end of their table, so that a commit fills whole pages and dirties few. None gets the id of an
-    # earlier one, since a byte cap's plan may still have that block's entry, and would then read the wrong rows.
-    first_id = max(session.one("SELECT coalesce(max(id), 0) + 1 FROM block_bodies"), session.next_block_id)
-    session.next_block_id = first_id + len(new)
+    """New bodies go at the end of their table, so that a commit fills whole pages and dirties few."""
     if old:
-        before = db.total_changes()
-        db.executemany(
-            "DELETE FROM blocks WHERE part = ? AND last_at = ? AND last_rest = ? AND id = ? AND rows = ?",
-            [(block.part, block.last_at, block.last_rest, block.id, block.rows) for block in old],
-        )
-        if (matched := db.total_changes() - before) != len(old):
-            raise WrongErasure(f"{len(old)} blocks were chosen but {matched} matched")
-        db.execute(DELETE_BODIES, (str([block.id for block in old]),))
+        _change_each(session, f"DELETE FROM blocks WHERE {_ENTRY}", [_entry(block) for block in old])
+        session.run_many("DELETE FROM block_bodies WHERE id = ?", [(block.id,) for block in old])
     if new:
+        first_id = 1 + (session.one("SELECT seq FROM sqlite_sequence WHERE name = 'block_bodies'") or 0)
         for id, block in enumerate(new, first_id):
             block.id = id
-        db.executemany("INSERT INTO block_bodies VALUES (?, ?)", [(block.id, block.body) for block in new])
-        db.executemany(
+        inserts.insert(session, "block_bodies", ("id", "body"), [(block.id, block.body) for block in new])
+        session.run_many(
             "INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [(b.part, b.last_at, b.last_rest, b.first_at, b.first_rest, b.rows, b.size, b.stored, b.id) for b in new],
         )
+
+
+def shrink(session: Session, changes: list[tuple[Block, Block]]) -> None:
+    """Each block gives its place to one that has its last row and some of the others, which dirties fewer pages."""
+    _change_each(
+        session,
+        f"UPDATE blocks SET first_at = ?, first_rest = ?, rows = ?, bytes = ?, stored = ? WHERE {_ENTRY}",
+        [(new.first_at, new.first_rest, new.rows, new.size, new.stored, *_entry(old)) for old, new in changes],
+    )
+    _change_each(session, "UPDATE block_bodies SET body = ? WHERE id = ?", [(new.body, old.id) for old, new in changes])
+
+
+def _entry(block: Block) -> tuple[Any, ...]:
+    return block.part, block.last_at, block.last_rest, block.id, block.rows
+
+
+def _change_each(session: Session, sql: str, params: list[tuple[Any, ...]]) -> None:
+    if (matched := session.count_changes(sql, params)) != len(params):
+        raise WrongErasure(f"{len(params)} blocks were chosen but {matched} matched")
 
 
 def _select(comparison: str, *, bodies: bool) -> str:

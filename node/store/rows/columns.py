@@ -31,6 +31,7 @@ _MOST_FLOAT_BYTES = 25  # as JSON
 _MOST_CHARACTER_BYTES = 6  # as a JSON escape
 _MANY_FIELDS = 8
 _TIMES, _WRITTEN, _RESTS, _FIELDS = 1, 2, 3, 4
+_NOTHING = b"[]"
 _QUOTE, _BRACE, _BRACKET = b'"{['
 
 _decode = msgspec.json.Decoder().decode
@@ -65,13 +66,13 @@ def pick(column: Sequence[T], indexes: Sequence[int]) -> Sequence[T]:
 
 
 class Columns:
-    """Never changed once made. Each of `_lines` is bytes until it is decoded."""
+    """Never changed once made. A stored block has all of its `_texts`, and each of its `_lines` once decoded."""
 
-    __slots__ = ("_body", "_header", "_lines", "count", "shape")
+    __slots__ = ("_body", "_header", "_lines", "_texts", "count", "shape")
 
-    def __init__(self, header: _Header, lines: list[Any], body: bytes = b"") -> None:
+    def __init__(self, header: _Header, lines: list[Any], texts: list[Any] | None = None, body: bytes = b"") -> None:
         self._header, self._lines, self.count, self.shape = header, lines, header.count, header.shape
-        self._body = body
+        self._texts, self._body = texts or [None] * len(lines), body
 
     @classmethod
     def of(
@@ -84,6 +85,7 @@ class Columns:
         time_field: int | None = None,
         unix_unit_ns: int = 0,
     ) -> "Columns":
+        times = _as_range(times)
         header, lines = _Header(len(times), shape), [None, times, written, rests if any(rests) else (), *fields]
         if time_field is not None and (spelling := spellings.find(times, fields[time_field], unix_unit_ns)):
             header.spelt_field, header.spelling = time_field, spelling
@@ -93,15 +95,23 @@ class Columns:
     @classmethod
     def decode(cls, body: bytes) -> "Columns":
         """Raises ZstdError if the body is damaged, which its checksum shows."""
-        lines = BytesIO(zstd.decompress(body)).readlines()  # twice as quick as `split`
-        return cls(_decode_header(lines[0]), lines, body)
+        texts = BytesIO(zstd.decompress(body)).readlines()  # twice as quick as `split`
+        return cls._of_texts(texts, body)
+
+    @staticmethod
+    def _of_texts(texts: list[bytes], body: bytes = b"") -> "Columns":
+        return Columns(_decode_header(texts[0]), [None] * len(texts), list(map(bytes.rstrip, texts)), body)
 
     def encode(self) -> tuple[bytes, int]:
         """A block's body, and its `size`."""
-        fields, self._lines[_TIMES] = self._encoded_fields(), _as_range(self.times)
-        rests = [rest.decode() for rest in self.rests]
-        lines = [*map(_encode, (self._header, _differences(self.times), _differences(self.written), rests)), *fields]
-        return zstd.compress(b"\n".join(lines)), self._key_bytes() + self._value_bytes(fields)
+        _, times, written, rests = self._texts[:_FIELDS]
+        if times is None:
+            self._lines[_TIMES] = _as_range(self.times)
+            times, written = _encode(_differences(self.times)), _encode(_differences(_as_range(self.written)))
+            rests = _encode([rest.decode() for rest in self.rests]) if self.rests else _NOTHING
+        fields = self._encoded_fields()
+        body = zstd.compress(b"\n".join([_encode(self._header), times, written, rests, *fields]))
+        return body, self._key_bytes() + self._value_bytes(fields)
 
     def content(self) -> bytes:
         """Bytes that differ whenever the rows' values do. For a stored block, nothing is decoded to get them."""
@@ -125,30 +135,32 @@ class Columns:
         )
 
     def _encoded_fields(self) -> list[bytes]:
+        if self._texts[_TIMES]:
+            return self._texts[_FIELDS:]
         return [_encode(self._stored(line)) for line in range(_FIELDS, len(self._lines))]
 
     def _key_bytes(self) -> int:
-        times = self.times
-        if not self.rests and gcd(*(times[:2] if type(times) is range else times)) % SECOND_US == 0:
+        times, rests = self.times, self.rests
+        if not rests and gcd(*(times[:2] if type(times) is range else times)) % SECOND_US == 0:
             return keys.text_bytes(times[0], b"") * self.count
-        return sum(map(keys.text_bytes, times, self.rests or repeat(b"")))
+        return sum(map(keys.text_bytes, times, rests or repeat(b"")))
 
     def _value_bytes(self, fields: list[bytes]) -> int:
         # An array of N values has N + 1 brackets and commas, whether it is a column or a row.
         if self.shape == MIXED:
             return len(fields[1]) - self.count - 1
-        spelling = self._header.spelling
-        values = sum(len(line) - self.count - 1 for line in fields if line != b"[]")
-        return values + self.count * ((spelling.width if spelling else 0) + max(len(fields), 1) + 1)
+        values = sum(map(len, fields)) - len(fields) * (self.count + 1)
+        if spelling := self._header.spelling:
+            values += self.count * (spelling.width + 1) + 1 - len(_NOTHING)
+        return values + self.count * (max(len(fields), 1) + 1)
 
     def _stored(self, line: int) -> Sequence[Any]:
-        found: Any = self._lines[line]
-        if type(found) is bytes:
-            found = _decode(found)
-            if line == _RESTS:
-                found = [rest.encode() for rest in found]
-            elif line < _RESTS:
+        if (found := self._lines[line]) is None:
+            found = _decode(self._texts[line])
+            if line < _RESTS:
                 found = _sums(found, self.count)
+            elif line == _RESTS and found:
+                found = [rest.encode() for rest in found]
             self._lines[line] = found
         return found  # type: ignore[no-any-return]
 
@@ -184,7 +196,7 @@ class Columns:
 
     def row(self, index: int) -> tuple[int, int, bytes]:
         """One row's write time, shape and body. A column of plain values is cut as text, which spares decoding it."""
-        lines, spelt = self._lines[_FIELDS:], self._header.spelt_field
+        lines, spelt = self._encoded_fields(), self._header.spelt_field
         if spelt is not None:
             del lines[spelt]
         cells = (len(lines) >= _MANY_FIELDS and _cut_all(lines, index)) or [_cut(line, index) for line in lines]
@@ -209,12 +221,22 @@ class Columns:
     def select(self, indexes: Sequence[int]) -> "Columns":
         if indexes == range(self.count):
             return self
-        stored = map(self._stored, range(_TIMES, len(self._lines)))
-        header = _Header(len(indexes), self.shape, self._header.spelt_field, self._header.spelling)
-        lines: list[Any] = [None, *[line and pick(line, indexes) for line in stored]]
+        header, texts = _Header(len(indexes), self.shape, self._header.spelt_field, self._header.spelling), self._texts
+        if texts[_TIMES] and not self.rests:  # cutting the text spares decoding and encoding each value
+            texts = [None, *[self._select_numbers(line, indexes) for line in (_TIMES, _WRITTEN)], _NOTHING]
+            texts += [_select_cells(text, indexes) for text in self._texts[_FIELDS:]]
+            return Columns(header, [None, pick(self.times, indexes), None, (), *[None] * (len(texts) - _FIELDS)], texts)
+        lines: list[Any] = [None, *[(cells := self._stored(n)) and pick(cells, indexes) for n in range(1, len(texts))]]
         if not any(lines[_RESTS]):
             lines[_RESTS] = ()
         return Columns(header, lines)
+
+    def _select_numbers(self, line: int, indexes: Sequence[int]) -> bytes:
+        if type(indexes) is not range or indexes.step != 1:
+            return _encode(_differences(_as_range(pick(self._stored(line), indexes))))
+        first, unit, *steps = _decode(self._texts[line])
+        first += unit * (sum(steps[: indexes.start]) if steps else indexes.start)
+        return _encode([first, unit, *steps[indexes.start : indexes.stop - 1]])
 
     def followed_by(self, other: "Columns") -> "Columns":
         ours, theirs, count = self._header, other._header, self.count + other.count
@@ -238,12 +260,12 @@ class Columns:
 class JoinedColumns(Columns):
     """Whole neighbouring blocks read as one, so that a reader of many rows takes few steps for each block."""
 
-    __slots__ = ("_counts", "_first", "_last", "_texts")
+    __slots__ = ("_counts", "_first", "_last", "_parts")
 
     def __init__(self, headers: Sequence[_Header], blocks: Sequence[list[bytes]]) -> None:
-        self._counts, self._texts = [header.count for header in headers], list(zip(*blocks, strict=True))
-        self._first, self._last = Columns(headers[0], blocks[0]), Columns(headers[-1], blocks[-1])
-        super().__init__(msgspec.structs.replace(headers[0], count=sum(self._counts)), [None] * len(self._texts))
+        self._counts, self._parts = [header.count for header in headers], list(zip(*blocks, strict=True))
+        self._first, self._last = self._of_texts(blocks[0]), self._of_texts(blocks[-1])
+        super().__init__(msgspec.structs.replace(headers[0], count=sum(self._counts)), [None] * len(self._parts))
 
     @classmethod
     def runs(cls, bodies: Iterable[bytes]) -> list["JoinedColumns"]:
@@ -264,7 +286,7 @@ class JoinedColumns(Columns):
 
     def _stored(self, line: int) -> Sequence[Any]:
         if (cells := self._lines[line]) is None:
-            texts = self._texts[line]
+            texts = self._parts[line]
             parts: Iterable[Sequence[Any]]
             if line == _RESTS:
                 parts = [
@@ -289,20 +311,28 @@ def _decode_tag(line: bytes, blocks: int) -> list[Any]:
     return cells[:1] * (len(cells) * blocks) if is_one_text else cells * blocks
 
 
-def _cut(line: Any, index: int) -> bytes:
+def _is_only_numbers(line: bytes) -> bool:
+    """Or other values that have no comma in them."""
+    return not (_QUOTE in line or _BRACE in line or line.rfind(_BRACKET))
+
+
+def _select_cells(line: bytes, indexes: Sequence[int]) -> bytes:
+    if line == _NOTHING:
+        return line
+    cells: Sequence[Any] = line[1:-1].split(b",") if _is_only_numbers(line) else _decode_raw(line)
+    return b"[%b]" % b",".join(pick(cells, indexes))
+
+
+def _cut(line: bytes, index: int) -> bytes:
     """One value of a column, as JSON."""
-    if type(line) is not bytes:
-        return _encode(line[index])
-    if _QUOTE in line or _BRACE in line or line.rfind(_BRACKET):
-        return bytes(_decode_raw(line)[index])
-    return line.split(b",", index + 1)[index].strip(b"[]\n")
+    return (
+        line.split(b",", index + 1)[index].strip(b"[]") if _is_only_numbers(line) else bytes(_decode_raw(line)[index])
+    )
 
 
-def _cut_all(lines: list[Any], index: int) -> list[bytes] | None:
-    """As `_cut` of each, in one step. None unless all are undecoded, and free of text and nested values."""
-    if set(map(type, lines)) != {bytes} or _QUOTE in (text := b"\n".join(lines)) or _BRACE in text:
-        return None
-    if text.count(_BRACKET) > len(lines):
+def _cut_all(lines: list[bytes], index: int) -> list[bytes] | None:
+    """As `_cut` of each, in one step. None unless all are free of text and nested values."""
+    if _QUOTE in (text := b"\n".join(lines)) or _BRACE in text or text.count(_BRACKET) > len(lines):
         return None
     return re.findall(rb"\[%b([^,\]]*+).*+" % (b"[^,]*+," * index), text)
 
@@ -317,9 +347,9 @@ def _most_bytes(column: Sequence[Any], kinds: set[type]) -> int:
 
 
 def _differences(numbers: Sequence[int]) -> list[int]:
-    """The first number, a unit, and each step in that unit. The steps are left out when all are one."""
-    if type(regular := _as_range(numbers)) is range:
-        return [regular.start, regular.step]
+    """The first number, a unit, and each step in that unit. The steps of a range are left out."""
+    if type(numbers) is range:
+        return [numbers.start, numbers.step]
     steps = list(map(sub, numbers[1:], numbers))
     if not any(steps):
         return [numbers[0], 0]

@@ -106,8 +106,8 @@ class Due:
     def take_blocks(self, blocks: BlockRange) -> None:
         self.block_ranges.append(blocks)
         self.batches += blocks.counts
-        self.rows, self.bytes = self.rows + sum(blocks.counts), self.bytes + blocks.stored
-        self._work += len(blocks.counts) * _BLOCK_WORK + blocks.stored // _BYTES_A_WORK
+        self.rows += sum(blocks.counts)
+        self._work += len(blocks.counts) * _BLOCK_WORK
 
     def _add(self, partition: Partition, piece: Piece) -> None:
         self.pieces.append((partition, piece))
@@ -158,19 +158,15 @@ def erase(session: Session, schema: Schema, due: Due, caller: str, now_us: int) 
             if row.chunk:
                 files.append((row.chunk,))
 
-    db = session.db
-    before = db.total_changes()
-    if plain:
-        db.executemany(ERASE_KEY, plain)
+    erased = packed + (session.count_changes(ERASE_KEY, plain) if plain else 0)
     if due.ranges:
-        db.executemany(key_ranges.ERASE, [(each.part, each.below) for each in due.ranges])
-    erased = db.total_changes() - before + packed
+        erased += session.count_changes(key_ranges.ERASE, [(each.part, each.below) for each in due.ranges])
     if erased != sum(due.batches) or max(due.batches) > limits.ERASE_BATCH_KEYS:
         raise WrongErasure(f"batches of {schema.label} chose {sum(due.batches)} rows but matched {erased}")
     if due.ranges:
         key_ranges.subtract(session, schema, due.ranges)
     if files:
-        db.executemany("UPDATE chunk_files SET orphaned = 1 WHERE name = ?", files)
+        session.run_many("UPDATE chunk_files SET orphaned = 1 WHERE name = ?", files)
     audit.record_erasures(
         session, schema.id, audit.Erasure(now_us, schema.label, caller, erased, due.reason), due.batches
     )

@@ -4,21 +4,21 @@ A schema may have hundreds of thousands of short partitions, and reading each in
 much as erasing its rows. So SQL also keeps their counters, which is simple for rows that have only an age by key.
 """
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from typing import NamedTuple
-
-import msgspec
 
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session, WrongErasure
-from node.store.rows import blocks, inbox
+from node.store.rows import blocks, inbox, shredding
+from node.store.rows.blocks import Block
 from node.store.rows.counters import ADD_TO_CLASS, DISK_BYTES_SQL, Partition, own_bytes
+from node.store.rows.keys import Position
 from node.store.rows.orderings import BY_KEY, NEVER
 
 IS_SHORT = f"""p.rows < {blocks.WORTH_PACKING_ROWS} AND NOT (p.packed OR p.undated OR p.live_from OR p.live_below)
     AND p.first_deadline IS NULL AND p.last_n IS NULL AND p.disk < {2 * blocks.MOST_BYTES}"""
 ERASE = "DELETE FROM rows WHERE part = ? AND at < ? AND exempt = 0"
-ERASE_BLOCKS = "DELETE FROM blocks WHERE part = ? AND last_at <= ?"
+ERASE_BLOCKS = "DELETE FROM blocks WHERE part = ? AND (last_at, last_rest) <= (?, ?)"
 _CHOOSE = f"""SELECT ?1, p.hash, p.class, ?2, count(r.at), sum(r.size), sum({DISK_BYTES_SQL}), p.rows
     FROM partitions p CROSS JOIN {BY_KEY.table} WHERE p.id = ?1 AND p.schema = ?3 AND p.class = ?4 AND {IS_SHORT}
     AND {BY_KEY.within("0", "?2")}"""
@@ -67,40 +67,46 @@ def subtract(session: Session, schema: Schema, erased: list[KeyRange]) -> None:
 
 
 class BlockRange(NamedTuple):
-    """A partition's first blocks, through the key that ends the last. `ids` is JSON, and `counts` has their rows."""
+    """A partition's first blocks, through the key that ends the last. The columns have a value for each block."""
 
     partition: Partition
-    last_at: int
-    last_rest: bytes
-    ids: str
-    counts: list[int]
-    size: int
-    stored: int
-    has_plain_rows: bool  # among them
+    last: Position
+    counts: Sequence[int]
+    sizes: Sequence[int]
+    stored: Sequence[int]
+    ids: Sequence[int]
 
 
-_FIRST_BLOCKS = f"""SELECT last, (SELECT max(last_rest) FROM blocks WHERE part = ?1 AND last_at = last), ids, counts,
-        size, stored, ?4 AND EXISTS (SELECT 1 FROM {BY_KEY.table} WHERE {BY_KEY.within("?5", "last + 1", "?1")})
-    FROM (SELECT max(last_at) AS last, json_group_array(id) AS ids, json_group_array(rows) AS counts,
-            sum(bytes) AS size, sum(stored) AS stored
-        FROM blocks WHERE part = ?1 AND last_at < coalesce(
-            (SELECT last_at FROM blocks WHERE part = ?1 AND last_at < ?2 ORDER BY last_at LIMIT 1 OFFSET ?3), ?2))"""
+_FIRST_BLOCKS = f"""SELECT {blocks.COLUMNS}, iif(b.last_at >= ?2, {blocks.BODY}, NULL) FROM blocks b
+    WHERE b.part = ?1 AND b.first_at < ?2
+        AND b.last_at <= coalesce((SELECT min(last_at) FROM blocks WHERE part = ?1 AND last_at >= ?2), ?2)
+    ORDER BY b.last_at, b.last_rest LIMIT ?3"""
+_ANY_PLAIN_ROW = f"SELECT 1 FROM {BY_KEY.table} WHERE {BY_KEY.within('?2', '?3', '?1')} LIMIT 1"
 
 
-def first_blocks(session: Session, partition: Partition, below: int, most: int) -> BlockRange | None:
-    """Up to `most` blocks that end before `below`. Blocks that end at the same time are taken or left together."""
-    params = (partition.id, below, most, partition.rows > partition.packed, partition.oldest)
-    last_at, last_rest, ids, counts, *rest = session.one(_FIRST_BLOCKS, params)
-    return BlockRange(partition, last_at, last_rest, ids, msgspec.json.decode(counts), *rest) if last_at else None
+def first_blocks(
+    session: Session, partition: Partition, below: int, most: int
+) -> tuple[BlockRange | None, Block | None]:
+    """Up to `most` blocks: those that end before `below`, and then the one that `below` falls in."""
+    found = session.all(_FIRST_BLOCKS, (partition.id, below, most))
+    edge = Block(*found.pop()) if found and found[-1][3] >= below else None
+    if not found:
+        return None, edge
+    *_, counts, sizes, stored, ids, _ = zip(*found, strict=True)
+    return BlockRange(partition, found[-1][3:5], counts, sizes, stored, ids), edge
+
+
+def has_plain_rows(session: Session, partition: Partition, below: int) -> bool:
+    return partition.rows > partition.packed and session.one(_ANY_PLAIN_ROW, (partition.id, partition.oldest, below))
 
 
 def erase_blocks(session: Session, ranges: list[BlockRange]) -> int:
     """Returns the rows that they held. Their partitions must be `changing`."""
-    before, wanted = session.db.total_changes(), sum(len(each.counts) for each in ranges)
-    session.run_many(ERASE_BLOCKS, [(each.partition.id, each.last_at) for each in ranges])
-    if (matched := session.db.total_changes() - before) != wanted:
-        raise WrongErasure(f"{wanted} blocks were chosen but {matched} matched")
-    session.run_many(blocks.DELETE_BODIES, [(each.ids,) for each in ranges])
-    for each in ranges:
-        each.partition.lose_blocks(sum(each.counts), each.size, each.stored + blocks.OVERHEAD_BYTES * len(each.counts))
-    return sum(sum(each.counts) for each in ranges)
+    ids, rows = [id for each in ranges for id in each.ids], 0
+    if (matched := session.count_changes(ERASE_BLOCKS, [(r.partition.id, *r.last) for r in ranges])) != len(ids):
+        raise WrongErasure(f"{len(ids)} blocks were chosen but {matched} matched")
+    shredding.add(session, ids, max(max(each.stored) for each in ranges))
+    for partition, _, counts, sizes, stored, _ in ranges:
+        partition.lose_blocks(count := sum(counts), sum(sizes), sum(stored) + blocks.OVERHEAD_BYTES * len(counts))
+        rows += count
+    return rows

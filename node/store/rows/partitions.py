@@ -122,19 +122,24 @@ def _update_sql(changed: tuple[bool, ...]) -> str:
 
 
 def _rewrite_blocks(session: Session, partitions: Iterable[Partition]) -> None:
-    old, new = [], []
+    old, new, shrunk = [], [], []
     for partition in partitions:
         for block, gone in (partition.cuts or {}).values():
-            old.append(block)
             partition.count_block(session, block, -1)
-            if len(gone) < block.rows:
-                is_start = gone[-1] < len(gone)
-                kept = range(len(gone), block.rows) if is_start else sorted(set(range(block.rows)).difference(gone))
-                for smaller in blocks.build(partition.id, partition.hash, block.open(session).select(kept)):
-                    new.append(smaller)
-                    partition.count_block(session, smaller, 1)
+            is_start = gone[-1] < len(gone)
+            kept = range(len(gone), block.rows) if is_start else sorted(set(range(block.rows)).difference(gone))
+            smaller = blocks.build(partition.id, partition.hash, block.open(session).select(kept)) if kept else []
+            for each in smaller:
+                partition.count_block(session, each, 1)
+            if len(smaller) == 1 and gone[-1] < kept[-1]:
+                shrunk.append((block, smaller[0]))
+            else:
+                old.append(block)
+                new += smaller
         partition.cuts = None
     blocks.replace(session, old, new)
+    if shrunk:
+        blocks.shrink(session, shrunk)
 
 
 def _flush(session: Session) -> None:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
-from itertools import islice
+from itertools import islice, repeat
+from operator import floordiv, mul
 from typing import Any
 
 from msgspec import Struct
@@ -32,7 +33,8 @@ class Spelling(Struct, frozen=True, array_like=True):
             if type(times) is range and times.step * 1000 % unit_ns == 0:
                 first, step = times.start * 1000 // unit_ns, times.step * 1000 // unit_ns
                 return list(range(first, first + step * len(times), step))
-            return [at * 1000 // unit_ns for at in times]
+            scale, factor = (mul, 1000) if unit_ns == 1 else (floordiv, unit_ns // 1000)
+            return list(map(scale, times, repeat(factor)))
         # The partitions of a series tend to share their times.
         known = _known_texts(self)
         with suppress(KeyError):
@@ -63,7 +65,8 @@ def find(times: Sequence[int], values: Sequence[Any], unix_unit_ns: int = 0) -> 
     first, spelling = values[0], None
     if unix_unit_ns or (type(first) is int and set(map(type, values)) == {int}):
         unit_ns = unix_unit_ns or next((unit for unit in _UNIX_UNITS_NS if times[0] * 1000 // unit == first), 0)
-        if unit_ns and len(str(min(values))) == len(str(max(values))):
+        least, most = (first, values[-1]) if type(times) is range else (min(values), max(values))
+        if unit_ns and len(str(least)) == len(str(most)):
             spelling = Spelling(len(str(first)), unit_ns)
     elif type(first) is str and (parts := _ISO.fullmatch(first)):
         separator, fraction, zone, hours, minutes = parts.groups("")

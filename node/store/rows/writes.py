@@ -296,7 +296,7 @@ class RowWriter:
             by_width.setdefault(len(values), []).append(values)
         self._pending.clear()
         for width, rows in by_width.items():
-            inserts.insert(self._session, _ALL_COLUMNS[:width], rows)
+            inserts.insert(self._session, "rows", _ALL_COLUMNS[:width], rows)
 
     def _note(self, own: RowOptions, partition: Partition) -> None:
         partition.last_n = own.last_n or partition.last_n
