@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from node.errors import Invalid, NotFound, TooLarge, command, quoted
@@ -35,6 +36,12 @@ def _key_text(value: Any, field: str) -> str:
 
 def is_key(text: str) -> bool:
     return 0 < len(text.encode()) <= limits.KEY_BYTES
+
+
+def bad_keys(texts: Sequence[str]) -> set[str]:
+    """Those that fail `is_key`."""
+    is_fine = all(texts) and max(map(len, map(str.encode, texts))) <= limits.KEY_BYTES
+    return set() if is_fine else {text for text in texts if not is_key(text)}
 
 
 def range_position(schema: Schema, text: str) -> Position:

@@ -10,7 +10,7 @@ from node.api.schemas import users_schema
 from node.api.writing import Target
 from node.errors import Invalid, command
 from node.runtime import Node
-from node.store import Writing
+from node.store import Writing, pick
 from node.values import line_protocol
 from node.values.line_protocol import Lines
 from node.wire.base import Fields
@@ -28,8 +28,8 @@ def write_lines(node: Node, request: WriteLines) -> LinesWritten:
     writer, body, lines_before = _LineWriter(node, request), request.lines.removeprefix(codecs.BOM_UTF8), 0
     for part in line_protocol.in_whole_lines(body[at : at + _PART_BYTES] for at in range(0, len(body), _PART_BYTES)):
         lines = line_protocol.split_lines(part, first_number=lines_before + 1)
-        for at in range(0, len(lines.series), _PART_LINES):
-            writer.write(Lines._make(column[at : at + _PART_LINES] for column in lines))
+        for at in range(0, count := len(lines.series), _PART_LINES):
+            writer.write(Lines._make(pick(column, range(count)[at : at + _PART_LINES]) for column in lines))
         lines_before += part.count(b"\n")
     return writer.report
 

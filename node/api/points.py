@@ -1,12 +1,13 @@
 """From lines of InfluxDB's line protocol to the rows of a time series."""
 
 import hashlib
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import takewhile
+from itertools import repeat, takewhile
 from typing import Any, NamedTuple
 
 from node.errors import quoted
+from node.store import is_one_text
 from node.values import limits, line_protocol
 from node.values.line_protocol import Lines
 from node.values.times import EARLIEST_SECS, LATEST_SECS, SECOND_NS
@@ -46,17 +47,21 @@ class PointReader:
     def columns(self, lines: Lines) -> dict[str, list[Any]] | None:
         """None unless every line is good, has a time, and has the same names of tags and fields as the others."""
         try:
-            times = self._times(lines.times)
+            distinct = list(set(lines.times))
+            times = list(map(dict(zip(distinct, self._times(distinct), strict=True)).__getitem__, lines.times))
             line_protocol.check_text("".join(lines.series) + "".join(lines.fields))
-            series = {text: self._series(text) for text in set(lines.series)}
-            (names,) = {each.names for each in series.values()}
+            texts = list(set(lines.series))
+            all_names, values = zip(*self._each_series(texts), strict=True)
+            (names,) = set(all_names)
             fields = line_protocol.parse_field_columns(lines.fields)
         except ValueError:
             return None
         columns: dict[str, list[Any]] = {}
-        for index, name in enumerate(names):
-            values = {text: each.values[index] for text, each in series.items()}
-            columns[name] = list(map(values.__getitem__, lines.series))
+        for name, tags in zip(names, zip(*values, strict=True), strict=True):
+            if is_one_text(tags):
+                columns[name] = [tags[0]] * len(times)
+            else:
+                columns[name] = list(map(dict(zip(texts, tags, strict=True)).__getitem__, lines.series))
         columns[self._time_field] = times
         return _joined(columns, fields)
 
@@ -67,7 +72,7 @@ class PointReader:
         for index, (series, fields, time, _) in enumerate(zip(*lines, strict=True)):
             try:
                 line_protocol.check_text(series + fields)
-                row: Fields = dict(zip(*self._series(series), strict=True))
+                row: Fields = dict(zip(*next(self._each_series([series])), strict=True))
                 values = alike.get(index) or line_protocol.parse_fields(fields)
                 row[self._time_field] = time_of(time) if time else None
                 rows.append(_joined(row, values))
@@ -75,9 +80,9 @@ class PointReader:
                 rows.append(str(error))
         return rows
 
-    def _series(self, text: str) -> _Series:
-        parse = _remembered_series if len(text) <= _REMEMBERED_SERIES_CHARS else _series
-        return parse(text, self._hash_field, self._time_field)
+    def _each_series(self, texts: Sequence[str]) -> Iterator[_Series]:
+        parse = _remembered_series if max(map(len, texts)) <= _REMEMBERED_SERIES_CHARS else _series
+        return map(parse, texts, repeat(self._hash_field), repeat(self._time_field))
 
     def _times(self, texts: Sequence[str]) -> list[int]:
         """As they were sent, since the node can tell the unit of a Unix time. Minutes and hours become seconds."""

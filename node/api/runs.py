@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, compress, filterfalse, repeat
+from itertools import accumulate, chain, compress, count, filterfalse, repeat
 from operator import eq, floordiv, itemgetter, le, mod, mul, not_
 from typing import Any
 
@@ -90,7 +90,7 @@ def runs(schema: Schema, batch: Batch, *, numbers_ties: bool) -> list[Run]:
         return [Run(order)]
     if 0 in instants:
         odd.update(compress(everything, map(not_, instants)))
-    if hashes and (bad := set(filterfalse(addresses.is_key, names))):
+    if hashes and (bad := addresses.bad_keys(names)):
         odd.update(compress(everything, map(bad.__contains__, hashes)))
     ordered = _take(instants, order)
     ties = _ties(ordered, edges)
@@ -140,8 +140,8 @@ def _grouped(hashes: Sequence[str], indexes: Sequence[int]) -> tuple[Sequence[in
 
 def _ties(ordered: Sequence[int], edges: Sequence[int]) -> list[int]:
     """The place of each row that has the partition and the time of the one before it."""
-    equal = compress(range(1, len(ordered)), map(eq, ordered, ordered[1:]))
-    return list(filterfalse(set(edges).__contains__, equal))
+    equal = bytes(map(eq, ordered, ordered[1:]))
+    return list(filterfalse(set(edges).__contains__, compress(count(1), equal))) if 1 in equal else []
 
 
 def _keys(instants: Sequence[int], unit_ns: int, ties: list[int]) -> tuple[Sequence[int], Sequence[bytes]]:

@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 
 from node.errors import TooLarge, quoted
-from node.stats.columns import Rows, chosen, cut, is_one_text
+from node.stats.columns import Rows, chosen, cut
 from node.stats.numbers import Number
 from node.stats.rollup_rows import VARIED, AsSamples
 from node.stats.summary import PERIOD, Summary, combined, has_summary, is_rollup, summarise, whole_numbers
 from node.stats.where import Where
+from node.store import is_one_text
 from node.values import limits
 from node.values.times import format_time
 from node.values.units import SECOND_US, format_duration

@@ -134,11 +134,6 @@ def as_dicts(rows: Rows) -> list[Fields]:
     return [dict(zip(rows.names, cells, strict=True)) for cells in zip(*map(rows.column, rows.names), strict=True)]
 
 
-def is_one_text(cells: Sequence[Any]) -> bool:
-    """As a tag is, within a series."""
-    return type(cells[0]) is str and cells.count(cells[0]) == len(cells)
-
-
 def period_start(at_us: int, period_us: int) -> int:
     return at_us - (at_us - _ORIGIN_US) % period_us
 

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import Any
 
-from node.stats.columns import Derived, Rows, Table, by_shape, cut, in_time_order, is_one_text
+from node.stats.columns import Derived, Rows, Table, by_shape, cut, in_time_order
 from node.stats.numbers import number, numbers
 from node.stats.summary import PARTS, PERIOD, ROWS, SKIPPED, has_summary, is_rollup, summarise, whole_numbers
+from node.store import is_one_text
 from node.values.units import SECOND_US
 from node.wire.base import Fields
 

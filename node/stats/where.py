@@ -5,7 +5,8 @@ from typing import Any
 
 import msgspec
 
-from node.stats.columns import Rows, is_one_text
+from node.stats.columns import Rows
+from node.store import is_one_text
 from node.wire.base import Conditions
 
 _decode = msgspec.json.Decoder(int | float | bool).decode

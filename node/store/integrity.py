@@ -10,7 +10,7 @@ from node.errors import quoted
 from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
-from node.store.expiry import reindex, summary
+from node.store.expiry import reindex
 from node.store.rows import blocks, inbox, keys
 from node.store.rows.blocks import DamagedBlock
 from node.store.rows.orderings import PINNED_ROW, UNDATED_KEY
@@ -48,6 +48,7 @@ def problems(session: Session) -> list[str]:
         ) GROUP BY name HAVING count(*) != 2)"""
     ):
         found.append(f"{unmatched} chunk files do not match their manifest rows")
+    found += _inbox_problems(session)
     for schema in catalog.everything(session):
         found += (f"{schema.label}: {problem}" for problem in _schema_problems(session, schema))
     return found
@@ -68,7 +69,6 @@ def _schema_problems(session: Session, schema: Schema) -> Iterator[str]:
         return
     yield from _pin_problems(session, schema)
     yield from _block_problems(session, schema)
-    yield from _inbox_problems(session, schema)
     if schema.is_counted:  # otherwise all of this is being worked out again
         yield from _index_problems(session, schema)
 
@@ -104,16 +104,15 @@ def _block_problems(session: Session, schema: Schema) -> Iterator[str]:
             yield f"{twice} rows are both plain and packed"
 
 
-def _inbox_problems(session: Session, schema: Schema) -> Iterator[str]:
-    rows = summary.class_total(session, schema, "rows", [inbox.WAITING])
-    if waiting := inbox.look(session):
-        for label, lost, at_us in waiting.damaged():
-            if label == schema.label:
-                rows -= lost
-                yield f"{lost} rows that were written at {format_time(at_us)} are damaged"
-        rows -= sum(len(waiting.rows(part)) for part, _, _ in waiting.partitions(schema.id))
-    if rows:
-        yield "its count of the rows in the inbox is wrong"
+def _inbox_problems(session: Session) -> Iterator[str]:
+    waiting = inbox.read_afresh(session)
+    if damaged := waiting.damaged():
+        for label, rows, at_us in damaged:
+            yield f"{label}: {rows} rows that were written at {format_time(at_us)} are damaged"
+    elif sum(map(waiting.rows, waiting.parts())) != session.one(
+        "SELECT total(rows) FROM classes WHERE class = ?", (inbox.WAITING,)
+    ):
+        yield "the count of the rows in the inbox is wrong"
 
 
 def _index_problems(session: Session, schema: Schema) -> Iterator[str]:

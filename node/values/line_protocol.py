@@ -11,6 +11,8 @@ from contextlib import suppress
 from itertools import accumulate, compress, repeat
 from typing import Any, NamedTuple
 
+import msgspec
+
 from node.errors import quoted
 from node.values import limits
 
@@ -31,7 +33,7 @@ def _line_pattern(text_value: str) -> str:
 _LINE = re.compile(_line_pattern(_TEXT))
 # A text value that is still open at the end takes all that is left, so its line is not matched.
 _WHOLE_LINE = re.compile(_line_pattern(rf'(?:{_TEXT}|{_TEXT_START}[\\"]?\Z)').encode())
-_PLAIN_LINES = re.compile(r"(?:[^ \n]++ [^ \n]++ [0-9]++\n)*+")
+_ORDINARY_BYTES = bytes(range(256)).translate(None, b' \n\\"#\t\r')
 _MEASUREMENT = re.compile(r"(?:[^\\,]++|\\,?)++")
 _TAG = re.compile(rf",({_NAME})=({_NAME})")
 _FIELD = re.compile(rf"({_NAME})=({_TEXT}|[^,\n]*+)([,\n])|.+", re.DOTALL)
@@ -60,7 +62,7 @@ def in_whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
     for piece in pieces:
         held += piece
         whole = last_newline = held.rfind(b"\n") + 1
-        if b'="' in held:
+        if b'"' in held:
             whole = 0
             while line := _WHOLE_LINE.match(held, whole):
                 whole = line.end()
@@ -76,10 +78,11 @@ def in_whole_lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 def split_lines(data: bytes, first_number: int) -> Lines:
     """It refuses nothing. Bytes that are not UTF-8 stay in their line, which `check_text` then refuses."""
-    text = data.decode(errors="surrogateescape").removesuffix("\n") + "\n"
-    if not any(mark in text for mark in '\\"#\t\r') and _PLAIN_LINES.fullmatch(text):
-        words = text.replace("\n", " ").split(" ")
-        return Lines(words[0:-1:3], words[1::3], words[2::3], range(first_number, first_number + len(words) // 3))
+    data = data.removesuffix(b"\n") + b"\n"
+    text, marks = data.decode(errors="surrogateescape"), data.translate(None, _ORDINARY_BYTES)
+    # Most lines are just three words.
+    if marks == b"  \n" * (count := len(marks) // 3) and all(words := text[:-1].replace("\n", " ").split(" ")):
+        return Lines(words[0::3], words[1::3], words[2::3], range(first_number, first_number + count))
     series, fields, times = zip(*_LINE.findall(text), strict=True)
     numbers = list(accumulate((1 + each.count("\n") for each in fields[:-1]), initial=first_number))
     columns: list[Sequence[Any]] = [series, fields, [time.strip(" \t\r") for time in times], numbers]
@@ -164,10 +167,11 @@ def _unescaped(text: str, escape: re.Pattern[str]) -> str:
 
 
 def _values(texts: Sequence[str]) -> list[Any]:
-    if _FLOAT_CHARACTERS.fullmatch("".join(texts)):
-        if math.isfinite(sum(floats := list(map(float, texts)))):
+    with suppress(msgspec.ValidationError, UnicodeError):
+        floats = msgspec.convert(texts, list[float], strict=False)
+        if math.isfinite(sum(floats)) and "-0" not in texts:  # which would lose its sign
             return floats
-    elif _SMALL_INTEGERS.fullmatch(joined := ",".join(texts) + ","):
+    if _SMALL_INTEGERS.fullmatch(joined := ",".join(texts) + ","):
         return list(map(int, joined.split("i,")[:-1]))
     return list(map(_value, texts))
 

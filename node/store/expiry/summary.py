@@ -6,7 +6,7 @@ from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry.rules import FAR_AHEAD_US, in_classes
-from node.store.rows import blocks, inbox, keys
+from node.store.rows import blocks, inbox
 from node.store.rows.orderings import BY_DEADLINE, BY_KEY, NEVER
 
 _INDEX_ENTRY_BYTES = 48
@@ -30,7 +30,7 @@ def class_total(session: Session, schema: Schema, column: str, classes: list[int
 def rows_in_classes(session: Session, schema: Schema, classes: list[int]) -> int:
     total = class_total(session, schema, "rows", classes)
     if waiting := inbox.look(session):
-        total += sum(len(waiting.rows(part)) for part, _, cls in waiting.partitions(schema.id) if cls in classes)
+        total += sum(waiting.rows(part) for part, _, cls in waiting.partitions(schema.id) if cls in classes)
     return total
 
 
@@ -78,8 +78,7 @@ def count_rows(session: Session, schema: Schema, hash: str | None, now_us: int) 
     ) or (0, 0, 0, 0)
     cutoff_us = rules.key_cutoff_us(hash, now_us)
     if waiting := inbox.look(session):
-        rows += len(waiting.rows(part))
-        expired += len(waiting.between(part, keys.FIRST, (cutoff_us, b"")))
+        rows, expired = rows + waiting.rows(part), expired + waiting.rows(part, cutoff_us)
     return rows, expired + (_packed_within(session, [part], 0, cutoff_us) if packed else 0)
 
 
@@ -111,8 +110,7 @@ def expired_total(
     rules = schema.rules
     if (waiting := inbox.look(session)) and waiting.has_rows_before(schema.id, rules.latest_cutoff_us(now_us)):
         for part, hash, cls in waiting.partitions(schema.id):
-            cutoff_us = rules.key_cutoff_us(hash, now_us - past_grace * rules.grace_us(cls))
-            total += len(waiting.between(part, keys.FIRST, (cutoff_us, b"")))
+            total += waiting.rows(part, rules.key_cutoff_us(hash, now_us - past_grace * rules.grace_us(cls)))
     return min(total, limit)
 
 

@@ -17,7 +17,7 @@ from node.store.engine.session import Session
 from node.store.expiry.rules import FAR_AHEAD_US
 from node.store.rows import blocks, inbox, inserts, keys, packing, partitions
 from node.store.rows.blocks import DamagedBlock
-from node.store.rows.columns import Columns
+from node.store.rows.columns import MIXED, Columns
 from node.store.rows.counters import Partition
 from node.store.rows.inbox import Delivery, Inbox
 from node.store.rows.shapes import WHOLE_OBJECT, Layout
@@ -32,6 +32,7 @@ _PLAIN_COLUMNS = ("part", "at", "size", "written", "body", "shape", "rest")
 _CONSTANTS = (("exempt", "0"), ("undated", "0"))
 # Rows wait in the inbox only if they will outlive that by far, so that the sweep seldom needs it emptied.
 _LEAST_LIFE_US = 2 * inbox.LONGEST_WAIT_US
+_ID, _TOP = attrgetter("id"), attrgetter("top")
 _OPPOSITE = bytes.maketrans(b"\0\1", b"\1\0")
 
 
@@ -102,37 +103,48 @@ class Appender:
         self._largest = min(blocks.LARGEST_ROW_BYTES, schema.rules.policy.max_bytes or blocks.LARGEST_ROW_BYTES)
         self.wrote_blocks = False
 
-    def deliver(self, rows: NewRows, first_written: int, waiting: Inbox | None) -> bool:
-        """Put all the rows in the inbox, if that is of use and each is small and new. Otherwise store none."""
-        session, schema, times = self._session, self._schema, rows.times
-        # A cap must count every row, and long runs make good blocks as they are.
-        if schema.spec.keep_last or schema.spec.max_bytes or 2 * len(times) > blocks.MOST_ROWS * len(rows.hashes):
+    def deliver(self, rows: NewRows, written: Sequence[int], waiting: Inbox) -> bool:
+        """Put all the rows in the inbox, if that is of use and each is new. Otherwise store none."""
+        session, schema, times, edges = self._session, self._schema, rows.times, rows.edges
+        # A cap must count every row.
+        if schema.spec.keep_last or schema.spec.max_bytes or session.parts_to_file is not None:
             return False
-        if session.parts_to_file is not None or self._starts_with_a_huge_row(rows):
+        # Long runs make good blocks as they are.
+        if 2 * len(times) > blocks.MOST_ROWS * len(rows.hashes):
             return False
-        earliest = schema.rules.latest_cutoff_us(self._now_us + _LEAST_LIFE_US)
-        if not earliest <= min(times) <= max(times) < self._now_us + FAR_AHEAD_US // 2:
+        if not (waiting.has_room(len(times), 0) and waiting.is_before(written[0])) or self._starts_with_a_huge_row(
+            rows
+        ):
+            return False
+        starts = list(map(times.__getitem__, edges[:-1]))
+        if (oldest := min(starts)) < schema.rules.latest_cutoff_us(self._now_us + _LEAST_LIFE_US):
             return False
         found = self._stored_partitions(rows.hashes)
-        firsts = [times[start] for hash, start in zip(rows.hashes, rows.edges, strict=False) if hash in found]
-        if not all(map(gt, firsts, map(attrgetter("top"), found.values()))):
+        parts = list(map(_ID, found.values()))
+        last_times = waiting.last_times(parts)
+        starts = list(compress(starts, map(found.__contains__, rows.hashes)))
+        if not (all(map(gt, starts, map(_TOP, found.values()))) and all(map(gt, starts, last_times))):
             return False
-        if waiting and not all(map(gt, firsts, waiting.last_times(map(attrgetter("id"), found.values())))):
+        new_partitions = len(rows.hashes) - len(found) + last_times.count(-1)
+        if max(times) > self._now_us + FAR_AHEAD_US // 2 or not waiting.has_room(0, 0, new_partitions):
             return False
         layouts, stored = self._layouts(rows)
-        lines = _encode_lines(values := list(_values(rows, layouts, stored)))
-        longest = max(map(len, bodies := lines.splitlines()))
-        key_bytes = max(map(len, map(str.encode, rows.hashes))) + max(map(len, rows.rests), default=0)
-        if longest + key_bytes + keys.MOST_TIME_KEY_BYTES > self._largest:
+        if stored:
+            whole = self._as_columns(rows, written, layouts[0], stored)
+        else:
+            fields = [[layout.id for layout in layouts], list(_values(rows, layouts, stored))]
+            whole = Columns.of(times, rows.rests, written, MIXED, fields)
+        text = whole.text()
+        if not waiting.has_room(len(times), len(text)) or len(text) > self._largest * len(times) // 2:
             return False
-        if longest > 2 * limits.JSON_DEPTH and any(map(may_be_too_deep, bodies)):
-            return False
-        if not inbox.has_room(waiting, len(times), len(lines)):
-            return False
-        parts = [(found.get(hash) or self._changing(hash, found)).id for hash in rows.hashes]
-        shape_ids = [layout.id for layout in layouts]
-        delivery = Delivery(schema.id, parts, list(rows.edges), times, rows.rests, first_written, shape_ids)
-        inbox.add(session, self._now_us, delivery, values, lines)
+        # Only then could the whole hide a row that must be refused.
+        if len(text) > limits.ROW_BYTES or may_be_too_deep(text):
+            bodies = _encode_lines(_values(rows, layouts, stored)).splitlines()
+            if _odd_rows(bodies, list(map(len, bodies)), self._largest):
+                return False
+        if len(found) < len(rows.hashes):
+            parts = [(found.get(hash) or self._changing(hash, found)).id for hash in rows.hashes]
+        inbox.add(session, self._now_us, Delivery(schema.id, oldest, parts, list(edges)), whole, text)
         return True
 
     @staticmethod
@@ -198,8 +210,7 @@ class Appender:
         long = [span for span in long if span[0] not in found or times[span[1]] > found[span[0]].top]
         if not (long and stored):
             return self._insert(rows, written, layouts, stored, found)
-        shape, time_field = layouts[0].id, layouts[0].stored.get(self._schema.info.time_field or "")
-        whole = Columns.of(times, rows.rests, written, shape, stored, time_field, rows.unix_unit_ns)
+        whole = self._as_columns(rows, written, layouts[0], stored)
         if not whole.is_flat_and_within(self._largest - max(map(len, map(str.encode, rows.hashes)))):
             return self._insert(rows, written, layouts, stored, found)
 
@@ -209,7 +220,7 @@ class Appender:
                 columns = whole.select(range(start, stop))
             else:  # each partition may still spell its times in one way
                 cut = itemgetter(slice(start, stop))
-                columns = Columns.of(cut(times), cut(rows.rests), cut(written), shape, [*map(cut, stored)], time_field)
+                columns = self._as_columns(rows.cut(start, stop), cut(written), layouts[0], [*map(cut, stored)])
             partition = self._changing(hash, found)
             swaps.append((partition, *packing.appended(self._session, partition, columns)))
             short[start:stop] = bytes(stop - start)
@@ -220,6 +231,12 @@ class Appender:
             rest = rows.only(short)
             self._insert(rest, list(compress(written, short)), *self._layouts(rest), found)
         return left
+
+    def _as_columns(
+        self, rows: NewRows, written: Sequence[int], layout: Layout, stored: list[Sequence[Any]]
+    ) -> Columns:
+        time_field = layout.stored.get(self._schema.info.time_field or "")
+        return Columns.of(rows.times, rows.rests, written, layout.id, stored, time_field, rows.unix_unit_ns)
 
     def _layouts(self, rows: NewRows) -> tuple[Sequence[Layout], list[Sequence[Any]] | None]:
         """One layout and the columns that it stores, if that fits every row. Otherwise a layout for each."""
@@ -244,14 +261,12 @@ class Appender:
         """As plain rows. A partition that has a large row, or one that may be too deep, is left out whole."""
         bodies = _encode_lines(_values(rows, layouts, stored)).splitlines()
         sizes = sizes_of(rows, bodies)
-        if max(sizes) > min(2 * limits.JSON_DEPTH, self._largest):
-            odd = [size > self._largest or may_be_too_deep(body) for size, body in zip(sizes, bodies, strict=True)]
-            if any(odd):
-                left = bytearray(rows.each_row([any(odd[start:stop]) for start, stop in pairwise(rows.edges)]))
-                if 1 in (marks := left.translate(_OPPOSITE)):
-                    rest = rows.only(marks)
-                    self._insert(rest, list(compress(written, marks)), *self._layouts(rest), found)
-                return left
+        if odd := _odd_rows(bodies, sizes, self._largest):
+            left = bytearray(rows.each_row([any(odd[start:stop]) for start, stop in pairwise(rows.edges)]))
+            if 1 in (marks := left.translate(_OPPOSITE)):
+                rest = rows.only(marks)
+                self._insert(rest, list(compress(written, marks)), *self._layouts(rest), found)
+            return left
         owners = [self._changing(hash, found) for hash in rows.hashes]
         shapes = repeat(layouts[0].id) if stored else [layout.id for layout in layouts]
         insert_plain(self._session, owners, rows, written, shapes, bodies, sizes)
@@ -264,6 +279,14 @@ class Appender:
 
 def _values(rows: NewRows, layouts: Sequence[Layout], stored: list[Sequence[Any]] | None) -> Iterator[Any]:
     return zip(*stored, strict=True) if stored else map(Layout.values, layouts, rows.fields())
+
+
+def _odd_rows(bodies: list[bytes], sizes: list[int], largest: int) -> list[bool]:
+    """For each row, whether it is large or may be too deep. Empty if none is."""
+    if max(sizes) <= min(2 * limits.JSON_DEPTH, largest):
+        return []
+    odd = [size > largest or may_be_too_deep(body) for size, body in zip(sizes, bodies, strict=True)]
+    return odd if any(odd) else []
 
 
 def insert_plain(

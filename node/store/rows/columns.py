@@ -1,7 +1,8 @@
 """Neighbouring rows of one partition as columns, and the bytes in which a block stores them.
 
 Those bytes are lines of JSON under zstd: a header, the times, the write times, the rests of the keys, and then a line
-for each field. A line is decoded only when it is first needed.
+for each field. A text that every row has, such as a tag, stands in its line once. A line is decoded only when it is
+first needed.
 """
 
 import re
@@ -46,6 +47,9 @@ class _Header(msgspec.Struct, array_like=True, gc=False):
     spelling: Spelling | None = None
 
 
+# How some rows are stored: their shape, the field that is spelt and how, and whether their keys have rests.
+Form = tuple[int, int | None, Spelling | None, bool]
+
 # Most blocks have one of a few headers.
 _decode_header = lru_cache(maxsize=256)(msgspec.json.Decoder(_Header).decode)
 
@@ -63,6 +67,11 @@ def pick(column: Sequence[T], indexes: Sequence[int]) -> Sequence[T]:
     if type(indexes) is range and indexes.step == 1:
         return column if len(indexes) == len(column) else column[indexes.start : indexes.stop]
     return [column[index] for index in indexes]
+
+
+def is_one_text(cells: Sequence[Any]) -> bool:
+    """As a tag is, within a series."""
+    return type(first := cells[0]) is str and first == cells[-1] and cells.count(first) == len(cells)
 
 
 class Columns:
@@ -95,8 +104,11 @@ class Columns:
     @classmethod
     def decode(cls, body: bytes) -> "Columns":
         """Raises ZstdError if the body is damaged, which its checksum shows."""
-        texts = BytesIO(zstd.decompress(body)).readlines()  # twice as quick as `split`
-        return cls._of_texts(texts, body)
+        return cls.of_text(zstd.decompress(body), body)
+
+    @staticmethod
+    def of_text(text: bytes, body: bytes = b"") -> "Columns":
+        return Columns._of_texts(BytesIO(text).readlines(), body)  # twice as quick as `split`
 
     @staticmethod
     def _of_texts(texts: list[bytes], body: bytes = b"") -> "Columns":
@@ -104,14 +116,20 @@ class Columns:
 
     def encode(self) -> tuple[bytes, int]:
         """A block's body, and its `size`."""
+        fields = self._encoded_fields()
+        return zstd.compress(self._text(fields)), self._key_bytes() + self._value_bytes(fields)
+
+    def text(self) -> bytes:
+        """As a block's body is before it is compressed."""
+        return self._text(self._encoded_fields())
+
+    def _text(self, fields: list[bytes]) -> bytes:
         _, times, written, rests = self._texts[:_FIELDS]
         if times is None:
             self._lines[_TIMES] = _as_range(self.times)
             times, written = _encode(_differences(self.times)), _encode(_differences(_as_range(self.written)))
             rests = _encode([rest.decode() for rest in self.rests]) if self.rests else _NOTHING
-        fields = self._encoded_fields()
-        body = zstd.compress(b"\n".join([_encode(self._header), times, written, rests, *fields]))
-        return body, self._key_bytes() + self._value_bytes(fields)
+        return b"\n".join([_encode(self._header), times, written, rests, *fields])
 
     def content(self) -> bytes:
         """Bytes that differ whenever the rows' values do. For a stored block, nothing is decoded to get them."""
@@ -137,7 +155,8 @@ class Columns:
     def _encoded_fields(self) -> list[bytes]:
         if self._texts[_TIMES]:
             return self._texts[_FIELDS:]
-        return [_encode(self._stored(line)) for line in range(_FIELDS, len(self._lines))]
+        columns = map(self._stored, range(_FIELDS, len(self._lines)))
+        return [_encode(cells[0] if cells and is_one_text(cells) else cells) for cells in columns]
 
     def _key_bytes(self) -> int:
         times, rests = self.times, self.rests
@@ -149,7 +168,8 @@ class Columns:
         # An array of N values has N + 1 brackets and commas, whether it is a column or a row.
         if self.shape == MIXED:
             return len(fields[1]) - self.count - 1
-        values = sum(map(len, fields)) - len(fields) * (self.count + 1)
+        count = self.count
+        values = sum([len(line) * count if line[0] == _QUOTE else len(line) - count - 1 for line in fields])
         if spelling := self._header.spelling:
             values += self.count * (spelling.width + 1) + 1 - len(_NOTHING)
         return values + self.count * (max(len(fields), 1) + 1)
@@ -161,6 +181,8 @@ class Columns:
                 found = _sums(found, self.count)
             elif line == _RESTS and found:
                 found = [rest.encode() for rest in found]
+            elif type(found) is str:
+                found = [found] * self.count
             self._lines[line] = found
         return found  # type: ignore[no-any-return]
 
@@ -238,23 +260,38 @@ class Columns:
         first += unit * (sum(steps[: indexes.start]) if steps else indexes.start)
         return _encode([first, unit, *steps[indexes.start : indexes.stop - 1]])
 
+    def taken_apart(self) -> tuple[Form, list[Sequence[Any]]]:
+        """The lines that have a value for each row, which start with the times and the write times."""
+        header, lines = self._header, map(self._stored, range(_TIMES, len(self._lines)))
+        return (header.shape, header.spelt_field, header.spelling, bool(self.rests)), list(filter(None, lines))
+
+    @staticmethod
+    def put_together(form: Form, lines: Iterable[Sequence[Any]]) -> "Columns":
+        shape, spelt_field, spelling, has_rests = form
+        times, written, *fields = lines
+        rests = fields.pop(0) if has_rests else ()
+        if spelt_field is not None:
+            fields.insert(spelt_field, ())
+        header = _Header(len(times), shape, spelt_field, spelling)
+        return Columns(header, [None, times, written, rests if any(rests) else (), *fields])
+
     def followed_by(self, other: "Columns") -> "Columns":
-        ours, theirs, count = self._header, other._header, self.count + other.count
-        if ours.shape == theirs.shape and ours.spelling == theirs.spelling and bool(self.rests) == bool(other.rests):
-            lines = [[*self._stored(line), *other._stored(line)] for line in range(_TIMES, len(self._lines))]
-            return Columns(_Header(count, ours.shape, ours.spelt_field, ours.spelling), [None, *lines])
-        both = [(each, range(each.count)) for each in (self, other)]
-        numbers = range(len(self._lines) - _FIELDS)
-        if ours.shape != theirs.shape:
-            header, fields = _Header(count, MIXED), [list(each.rows(whole)) for each, whole in both]
-        elif ours.spelling != theirs.spelling:
-            header, fields = _Header(count, ours.shape), [[c.field(n, whole) for n in numbers] for c, whole in both]
-        else:
-            header = _Header(count, ours.shape, ours.spelt_field, ours.spelling)
-            fields = [[each._stored(_FIELDS + number) for number in numbers] for each, _ in both]
-        rests = [each.rests or [b""] * each.count for each, _ in both] if self.rests or other.rests else [(), ()]
-        pairs = [(self.times, other.times), (self.written, other.written), rests, *zip(*fields, strict=True)]
-        return Columns(header, [None, *([*first, *second] for first, second in pairs)])
+        (form, ours), (other_form, theirs) = self.taken_apart(), other.taken_apart()
+        if form == other_form:
+            return self.put_together(form, [[*first, *second] for first, second in zip(ours, theirs, strict=True)])
+        shape, time_field = (self.shape, self._header.spelt_field) if self.shape == other.shape else (MIXED, None)
+        pairs = zip(self._spelt_out(shape), other._spelt_out(shape), strict=True)
+        times, rests, written, *fields = [[*first, *second] for first, second in pairs]
+        return Columns.of(times, rests, written, shape, fields, time_field)
+
+    def _spelt_out(self, shape: int) -> list[Sequence[Any]]:
+        """With no line left out. `shape` is its own, or MIXED."""
+        rows, numbers = range(self.count), range(len(self._lines) - _FIELDS)
+        fields = self.rows(rows) if shape == MIXED else [self.field(number, rows) for number in numbers]
+        return [self.times, self.rests or [b""] * self.count, self.written, *fields]
+
+    def in_key_order(self) -> "Columns":
+        return self.select(sorted(range(self.count), key=self.position))
 
 
 class JoinedColumns(Columns):
@@ -295,20 +332,14 @@ class JoinedColumns(Columns):
                 ]
             elif line < _RESTS:
                 parts = map(_sums, map(_decode, texts), self._counts)
-            elif texts[0] in texts[1:2]:  # a tag's line is the same in each block
-                parts = (_decode_tag(text, len(list(same))) for text, same in groupby(texts))
+            elif texts[0][0] == _QUOTE and texts.count(texts[0]) == len(texts):
+                parts = [[_decode(texts[0])] * self.count]
             else:
-                parts = map(_decode, texts)
+                decoded = zip(map(_decode, texts), self._counts, strict=True)
+                parts = [[each] * count if type(each) is str else each for each, count in decoded]
             cells = reduce(iadd, parts, [])
             self._lines[line] = cells = () if line == _RESTS and not any(cells) else cells
         return cells  # type: ignore[no-any-return]
-
-
-def _decode_tag(line: bytes, blocks: int) -> list[Any]:
-    """For a run of blocks that have this line. Equal texts become one object, which is the quickest to compare."""
-    cells: list[Any] = _decode(line)
-    is_one_text = cells and type(cells[0]) is str and cells.count(cells[0]) == len(cells)
-    return cells[:1] * (len(cells) * blocks) if is_one_text else cells * blocks
 
 
 def _is_only_numbers(line: bytes) -> bool:
@@ -317,7 +348,7 @@ def _is_only_numbers(line: bytes) -> bool:
 
 
 def _select_cells(line: bytes, indexes: Sequence[int]) -> bytes:
-    if line == _NOTHING:
+    if line == _NOTHING or line[0] == _QUOTE:
         return line
     cells: Sequence[Any] = line[1:-1].split(b",") if _is_only_numbers(line) else _decode_raw(line)
     return b"[%b]" % b",".join(pick(cells, indexes))
@@ -325,6 +356,8 @@ def _select_cells(line: bytes, indexes: Sequence[int]) -> bytes:
 
 def _cut(line: bytes, index: int) -> bytes:
     """One value of a column, as JSON."""
+    if line[0] == _QUOTE:
+        return line
     return (
         line.split(b",", index + 1)[index].strip(b"[]") if _is_only_numbers(line) else bytes(_decode_raw(line)[index])
     )

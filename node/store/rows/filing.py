@@ -1,10 +1,8 @@
 """Moving rows from the inbox to their partitions. No reader can tell that it has happened."""
 
-from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain
-from operator import itemgetter
 
 import msgspec
 
@@ -12,14 +10,15 @@ from node.store.catalog import audit
 from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
-from node.store.rows import appending, blocks, inbox, packing, partitions, shapes
+from node.store.rows import appending, blocks, inbox, packing, partitions
 from node.store.rows.appending import NewRows
+from node.store.rows.columns import Columns
 from node.store.rows.counters import Partition
-from node.store.rows.inbox import Inbox, WaitingRow
+from node.store.rows.inbox import Inbox
 from node.store.rows.orderings import NEVER
 from node.values.times import format_time
 
-_ROWS_A_STEP, _PARTITIONS_A_STEP = 512, 32
+_ROWS_A_STEP, _PARTITIONS_A_STEP = 384, 32
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -44,25 +43,25 @@ def step(session: Session) -> bool:
         return False
     if session.parts_to_file is None:
         session.parts_to_file = waiting.parts()[::-1]
-    parts, room = session.parts_to_file, _ROWS_A_STEP
-    work: list[tuple[Partition, list[WaitingRow]]] = []
+    parts, room, work = session.parts_to_file, _ROWS_A_STEP, []
     for _ in range(min(len(parts), _PARTITIONS_A_STEP)):
         partition = _partition(session, parts[-1])
-        rows = waiting.rows(partition.id, partition.top) if partition else []
-        if len(rows) > room and work:
-            break
-        if len(rows) > room:  # rows that share a time go together, since `top` cannot tell them apart
-            rows = rows[: bisect_right(rows, rows[room - 1][0], key=itemgetter(0))]
-        else:
-            parts.pop()
-        if partition and rows:
+        if partition and (rows := _first_rows(waiting, partition, _ROWS_A_STEP)):
             work.append((partition, rows))
-            if (room := room - len(rows)) <= 0:
+            room -= rows.count
+            if rows.count >= _ROWS_A_STEP:  # it may have more
                 break
+        parts.pop()
+        if room <= 0:
+            break
     _file(session, work)
     if not parts:
         _clear(session, waiting)
     return bool(parts)
+
+
+def _first_rows(waiting: Inbox, partition: Partition, most: int) -> Columns | None:
+    return waiting.first_rows(partition.id, most, partition.top, partition.schema.info.time_field)
 
 
 def empty(session: Session, schema: Schema | None = None) -> None:
@@ -75,7 +74,7 @@ def empty(session: Session, schema: Schema | None = None) -> None:
 
 def file(session: Session, waiting: Inbox, those: Iterable[Partition | None]) -> None:
     """The waiting rows of these partitions."""
-    if work := [(each, rows) for each in those if each and (rows := waiting.rows(each.id, each.top))]:
+    if work := [(each, rows) for each in those if each and (rows := _first_rows(waiting, each, NEVER))]:
         session.flush()  # a block that is about to be rewritten must not be added to
         _file(session, work)
         session.flush()
@@ -87,27 +86,30 @@ def _partition(session: Session, part: int) -> Partition | None:
     return partitions.get(session, schema, found[1]) if schema else None
 
 
-def _file(session: Session, work: list[tuple[Partition, list[WaitingRow]]]) -> None:
+def _file(session: Session, work: list[tuple[Partition, Columns]]) -> None:
     swaps, few, filed = [], [], Counter[int]()
-    for partition, rows in work:
+    for partition, columns in work:
         # No waiting row is far ahead, so the time does not matter.
         partitions.changing(session, schema := partition.schema, partition, NEVER)
-        filed[schema.id] += len(rows)
-        if len(rows) < blocks.WORTH_PACKING_ROWS:
-            few.append((partition, rows))
+        filed[schema.id] += columns.count
+        if columns.count < blocks.WORTH_PACKING_ROWS:
+            few.append((partition, columns))
         else:
-            columns = shapes.as_columns(session, schema.info.time_field, *list(zip(*rows, strict=True))[:5])
             swaps.append((partition, *packing.appended(session, partition, columns)))
     packing.swap(session, swaps)
     if few:
-        owners, runs = zip(*few, strict=True)
-        times, rests, written, shape_ids, values, _ = zip(*chain.from_iterable(runs), strict=True)
-        edges = list(accumulate(map(len, runs), initial=0))
-        new = NewRows([each.hash for each in owners], edges, times, rests if any(rests) else ())
-        bodies = _encode_lines(values).splitlines()
-        appending.insert_plain(session, owners, new, written, shape_ids, bodies, appending.sizes_of(new, bodies))
-    for schema_id, rows_filed in filed.items():
-        inbox.count(session, schema_id, -rows_filed)
+        _insert(session, *zip(*few, strict=True))
+    for schema_id, rows in filed.items():
+        inbox.count(session, schema_id, -rows)
+
+
+def _insert(session: Session, owners: Sequence[Partition], runs: Sequence[Columns]) -> None:
+    lines = ((run.times, run.rests or [b""] * run.count, run.written, *run.rows(range(run.count))) for run in runs)
+    times, rests, written, shape_ids, values = (list(chain.from_iterable(line)) for line in zip(*lines, strict=True))
+    edges = list(accumulate((run.count for run in runs), initial=0))
+    new = NewRows([each.hash for each in owners], edges, times, rests if any(rests) else ())
+    bodies = _encode_lines(values).splitlines()
+    appending.insert_plain(session, owners, new, written, shape_ids, bodies, appending.sizes_of(new, bodies))
 
 
 def _clear(session: Session, waiting: Inbox) -> None:

@@ -10,11 +10,11 @@ others, and must be filed before any other row is added to it. Like packed rows,
 import secrets
 import threading
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import repeat
-from operator import itemgetter
+from functools import lru_cache, reduce
+from itertools import filterfalse, repeat
+from operator import sub
 from typing import Any, NamedTuple
 
 import msgspec
@@ -24,7 +24,7 @@ from msgspec import Struct
 from node.store.engine.session import Session
 from node.store.rows import blocks, shapes
 from node.store.rows.blocks import Block, Packed
-from node.store.rows.columns import zstd
+from node.store.rows.columns import MIXED, Columns, Form, zstd
 from node.store.rows.counters import ADD_TO_CLASS
 from node.store.rows.keys import Position
 from node.store.rows.orderings import NEVER
@@ -34,71 +34,79 @@ from node.values.units import HOUR_US
 WAITING = -2
 LONGEST_WAIT_US = HOUR_US
 # All of the inbox is kept in memory, and a process with no daemon must first decode it.
-_MOST_ROWS, _MOST_BYTES, _MOST_DELIVERIES = 100_000, 4 * 1024 * 1024, 2048
-
-# A row's at, rest, write time, shape and values, and the id of its delivery.
-WaitingRow = tuple[int, bytes, int, int, Any, int]
-_AT, _POSITION, _DELIVERY = itemgetter(0), itemgetter(0, 1), itemgetter(5)
+_MOST_ROWS, _MOST_BYTES, _MOST_DELIVERIES = 128_000, 6 * 1024 * 1024, 2048
+_BLOCKS_A_PARTITION = 2
+_ROWS_A_PIECE = 256
+# Any more could not each get enough rows to pack.
+_MOST_PARTITIONS = _MOST_ROWS // blocks.WORTH_PACKING_ROWS
 
 
 class Delivery(Struct, array_like=True):
-    """The rows of `parts[n]` are those from `edges[n]` up to `edges[n + 1]`. Their write times are consecutive.
+    """The first line of a delivery. Its rows follow as those of a block do, a partition at a time.
 
-    `rests` is empty if each key is just its time, and `shapes` has a single id if that fits every row.
+    The rows of `parts[n]` are those from `edges[n]` up to `edges[n + 1]`.
     """
 
     schema: int
+    oldest: int
     parts: Sequence[int]
     edges: Sequence[int]
-    times: Sequence[int]
-    rests: Sequence[bytes]
-    first_written: int
-    shapes: Sequence[int]
 
 
 class _Totals(NamedTuple):
-    """Of a delivery and those before it. `token` is the delivery's own."""
+    """Of a delivery and those before it. Write times only rise from one delivery to the next."""
 
-    token: int
-    rows: int
-    size: int
-    partitions: int
+    token: int = 0
+    rows: int = 0
+    size: int = 0
+    partitions: int = 0
+    last_written: int = 0
+
+
+# Some rows in key order, as `Columns.taken_apart` gives them.
+_Lines = list[list[Any]]
 
 
 class _Contents:
     """Decoded deliveries, which all sessions share. It only grows, so each session can read its own part of it."""
 
     def __init__(self) -> None:
-        self.rows: defaultdict[int, list[WaitingRow]] = defaultdict(list)
-        self.totals = [_Totals(0, 0, 0, 0)]  # by the delivery's id
+        self.by_part: dict[int, list[tuple[Form, _Lines]]] = {}
+        self._by_form: defaultdict[Form, dict[int, _Lines]] = defaultdict(dict)
+        self.last_times: dict[int, int] = {}  # by partition
         self.oldest: dict[int, int] = {}  # by schema
+        self.totals = [_Totals()]  # by the delivery's id
         self.damaged: list[int] = []
 
-    def add(self, token: int, size: int, delivery: Delivery, values: Sequence[Any]) -> None:
-        times, first, by_part = delivery.times, delivery.first_written, self.rows
-        shape_ids = repeat(delivery.shapes[0]) if len(delivery.shapes) == 1 else delivery.shapes
-        columns = (times, delivery.rests or repeat(b""), range(first, first + len(times)), shape_ids, values)
-        rows: list[Any] = list(zip(*columns, repeat(len(self.totals)), strict=False))
-        for part, start, stop in zip(delivery.parts, delivery.edges, delivery.edges[1:], strict=False):
-            by_part[part] += rows[start:stop]
-        self.oldest[delivery.schema] = min(min(times), self.oldest.get(delivery.schema, NEVER))
-        before = self.totals[-1]
-        self.totals.append(_Totals(token, before.rows + len(rows), before.size + size, len(by_part)))
+    def add(self, token: int, size: int, delivery: Delivery, rows: Columns) -> None:
+        (form, lines), parts, edges, before = rows.taken_apart(), delivery.parts, delivery.edges, self.totals[-1]
+        known = self._by_form[form]
+        for part in filterfalse(known.__contains__, parts):
+            known[part] = [[] for _ in lines]
+            self.by_part.setdefault(part, []).append((form, known[part]))
+        # These loops run in C, since a request may have as many partitions as rows.
+        targets, cuts = zip(*map(known.__getitem__, parts), strict=True), list(map(slice, edges, edges[1:]))
+        for lists, line in zip(targets, map(list, lines), strict=True):
+            deque(map(list.extend, lists, map(line.__getitem__, cuts)), maxlen=0)
+        self.last_times.update(zip(parts, map(rows.times.__getitem__, map(sub, edges[1:], repeat(1))), strict=True))
+        self.oldest[delivery.schema] = min(delivery.oldest, self.oldest.get(delivery.schema, NEVER))
+        self.totals.append(
+            _Totals(token, before.rows + rows.count, before.size + size, len(self.by_part), rows.written[-1])
+        )
 
     def read_up_to(self, session: Session, last_id: int) -> None:
         sql = "SELECT id, token, body FROM inbox WHERE id BETWEEN ? AND ? ORDER BY id"
         for id, token, body in session.all(sql, (len(self.totals), last_id)):
             try:
-                header, _, lines = zstd.decompress(body).partition(b"\n")
+                head, _, text = zstd.decompress(body).partition(b"\n")
             except (zstandard.ZstdError, MemoryError):  # it costs no other delivery its rows
                 self.damaged.append(id)
                 self.totals.append(self.totals[-1]._replace(token=token))
             else:
-                self.add(token, len(lines), _decode_delivery(header), _decode_lines(lines))
+                self.add(token, len(text), _decode(head), Columns.of_text(text))
 
 
-_decode_delivery = msgspec.json.Decoder(Delivery).decode
-_decode_lines = msgspec.json.Decoder().decode_lines
+_decode = msgspec.json.Decoder(Delivery).decode
 _decoding = threading.RLock()
 
 
@@ -112,59 +120,84 @@ class Inbox:
 
     def __init__(self, session: Session, contents: _Contents, last_id: int) -> None:
         self._session, self._contents, self._last_id = session, contents, last_id
+        self._totals = contents.totals[last_id]
 
     def holds(self, part: int) -> bool:
         """Whether it may have bytes of that partition's rows, filed or not."""
-        return part in self._contents.rows
+        return part in self._contents.by_part
 
     def has_rows_before(self, schema_id: int, at: int = NEVER) -> bool:
         """Filed or not. It errs towards yes."""
         return self._contents.oldest.get(schema_id, NEVER) < at
 
     def parts(self) -> list[int]:
-        return sorted(self._contents.rows)
+        return sorted(self._contents.by_part)
 
-    def rows(self, part: int, top: int | None = None) -> list[WaitingRow]:
-        """The waiting rows of a partition, in key order. A writer gives the `top` that it has yet to store."""
-        if not (rows := self._contents.rows.get(part)):
+    def _pieces(self, part: int, low: int, below: int, top: int | None) -> list[tuple[Form, _Lines, range]]:
+        """The waiting rows from one time up to another. A writer gives the `top` that it has yet to store."""
+        if not (forms := self._contents.by_part.get(part)):
             return []
         if top is None and (top := self._session.one("SELECT top FROM partitions WHERE id = ?", (part,))) is None:
             return []
-        end = bisect_right(rows, self._last_id, key=_DELIVERY)
-        return rows[bisect_right(rows, top, hi=end, key=_AT) : end]
+        pieces = []
+        for form, lines in forms:
+            times, end = lines[0], bisect_right(lines[1], self._totals.last_written)
+            if rows := range(bisect_left(times, max(low, top + 1), hi=end), bisect_left(times, below, hi=end)):
+                pieces.append((form, lines, rows))
+        return pieces
+
+    def rows(self, part: int, below: int = NEVER, top: int | None = None) -> int:
+        """How many of the partition's rows wait, and have a time less than that."""
+        return sum(len(rows) for _, _, rows in self._pieces(part, 0, below, top))
+
+    def first_rows(self, part: int, most: int, top: int, time_field: str | None) -> Columns | None:
+        """About that many. Rows that share a time go together, since `top` cannot tell them apart."""
+        pieces = self._pieces(part, 0, NEVER, top)
+        if ends := [lines[0][rows[most - 1]] + 1 for _, lines, rows in pieces if len(rows) > most]:
+            pieces = self._pieces(part, 0, min(ends), top)
+        return self._joined(pieces, time_field) if pieces else None
+
+    def _joined(self, pieces: list[tuple[Form, _Lines, range]], time_field: str | None = None) -> Columns:
+        each = [
+            Columns.put_together(form, [line[rows.start : rows.stop] for line in lines]) for form, lines, rows in pieces
+        ]
+        rows = reduce(Columns.followed_by, each).in_key_order() if len(each) > 1 else each[0]
+        if rows.shape != MIXED and (rows.has_spelling or not time_field):
+            return rows
+        # The rows of one partition may share a shape or a spelling, though those of their deliveries did not.
+        lines = rows.times, rows.rests, rows.written, *rows.rows(range(rows.count))
+        return shapes.as_columns(self._session, time_field, *lines)
 
     def last_times(self, parts: Iterable[int]) -> list[int]:
         """For the writer: each partition's last time here, or -1."""
-        return [rows[-1][0] if rows else -1 for rows in map(self._contents.rows.get, parts)]
-
-    def between(self, part: int, low: Position, high: Position) -> list[WaitingRow]:
-        rows = self.rows(part)
-        return rows[bisect_left(rows, low, key=_POSITION) : bisect_left(rows, high, key=_POSITION)]
+        return list(map(self._contents.last_times.get, parts, repeat(-1)))
 
     def within(self, part: int, low: Position, high: Position, *, descending: bool = False) -> Iterator[Packed]:
         """As `blocks.within`. These blocks have no id or sizes, and so serve only for reading."""
-        rows = self.between(part, low, high)
-        for start in range(0, len(rows), blocks.MOST_ROWS)[:: -1 if descending else 1]:
-            some = rows[start : start + blocks.MOST_ROWS]
-            columns = shapes.as_columns(self._session, None, *list(zip(*some, strict=True))[:5])
-            block = Block(part, *some[0][:2], *some[-1][:2], len(some), 0, 0, opened=columns)
-            yield Packed(block, range(len(some)))
+        if pieces := self._pieces(part, low[0], high[0] + 1, None):
+            columns = self._joined(pieces)
+            block = Block(part, *columns.position(0), *columns.position(-1), columns.count, 0, 0, opened=columns)
+            rows = range(block.rows_before(self._session, low), block.rows_before(self._session, high))
+            yield from (Packed(block, some) for some in blocks.cut_up(rows, _ROWS_A_PIECE)[:: -1 if descending else 1])
 
     def partitions(self, schema_id: int) -> list[tuple[int, str, int]]:
         """The id, hash and class of each of the schema's partitions that may have rows here."""
         sql = "SELECT p.id, hash, class FROM json_each(?) j CROSS JOIN partitions p ON p.id = j.value WHERE schema = ?"
         return self._session.all(sql, (str(self.parts()), schema_id))
 
-    @property
-    def totals(self) -> _Totals:
-        return self._contents.totals[self._last_id]
+    def has_room(self, rows: int, size: int, new_partitions: int = 0) -> bool:
+        totals = self._totals
+        fits = totals.rows + rows <= _MOST_ROWS and totals.size + size <= _MOST_BYTES
+        return fits and totals.partitions + new_partitions <= _MOST_PARTITIONS and self._last_id < _MOST_DELIVERIES
+
+    def is_before(self, written_us: int) -> bool:
+        return self._totals.last_written < written_us
 
     def is_full(self, more_rows: int) -> bool:
         """Whether it should be filed before that many more rows come. A row too many would start another block."""
-        _, rows, size, partitions = self.totals
-        fills_blocks = rows + more_rows > partitions * blocks.MOST_ROWS
-        fits = has_room(self, more_rows, more_rows * size // max(rows, 1))
-        return fills_blocks or not fits or self._last_id >= _MOST_DELIVERIES
+        _, rows, size, partitions, _ = self._totals
+        fills_blocks = rows + more_rows > partitions * _BLOCKS_A_PARTITION * blocks.MOST_ROWS
+        return fills_blocks or not self.has_room(more_rows, more_rows * size // max(rows, 1))
 
     def damaged(self) -> list[tuple[str, int, int]]:
         """The schema, the rows and the time of each delivery that cannot be read."""
@@ -190,25 +223,26 @@ def look(session: Session) -> Inbox | None:
         return Inbox(session, shared[0], last_id)
 
 
-def has_room(waiting: Inbox | None, rows: int, size: int) -> bool:
-    if waiting:
-        rows, size = rows + waiting.totals.rows, size + waiting.totals.size
-    return rows <= _MOST_ROWS and size <= _MOST_BYTES
+def read_afresh(session: Session) -> Inbox:
+    """From the stored bytes, and not from what was decoded before. It is quick only when the inbox is empty."""
+    contents = _Contents()
+    contents.read_up_to(session, NEVER)
+    return Inbox(session, contents, len(contents.totals) - 1)
 
 
-def add(session: Session, now_us: int, delivery: Delivery, values: Sequence[Any], lines: bytes) -> None:
-    """`lines` has the `values` of each row as JSON. The caller has seen that there is room."""
-    token, body = secrets.randbits(62) + 1, zstd.compress(b"%b\n%b" % (msgspec.json.encode(delivery), lines))
+def add(session: Session, now_us: int, delivery: Delivery, rows: Columns, text: bytes) -> None:
+    """`text` is that of the rows. The caller has seen that there is room."""
+    token, body = secrets.randbits(62) + 1, zstd.compress(b"%b\n%b" % (msgspec.json.encode(delivery), text))
     id, first_token, token_before = session.one(
         """INSERT INTO inbox SELECT NULL, ?, ?, ?, ?, (SELECT max(id) FROM partitions), ? RETURNING id,
             (SELECT token FROM inbox i WHERE i.id = 1), (SELECT token FROM inbox i WHERE i.id = inbox.id - 1)""",
-        (token, delivery.schema, now_us, len(values), body),
+        (token, delivery.schema, now_us, rows.count, body),
     )
-    count(session, delivery.schema, len(values), len(body))
+    count(session, delivery.schema, rows.count, len(body))
     with _decoding:  # this only spares `look` from decoding what is at hand
         (contents,) = _shared(first_token or token)
         if (len(contents.totals), contents.totals[-1].token) == (id, token_before or 0):
-            contents.add(token, len(lines), delivery, values)
+            contents.add(token, len(text), delivery, rows)
 
 
 def count(session: Session, schema_id: int, rows: int, disk: int = 0) -> None:

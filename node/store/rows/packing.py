@@ -1,7 +1,6 @@
 """Moving rows between their plain and packed forms. No reader can tell that it has happened."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -117,10 +116,9 @@ def appended(session: Session, partition: Partition, columns: Columns) -> tuple[
 
 def _merged(session: Session, partition: Partition, block: Block, late: Columns) -> tuple[list[Block], list[Block]]:
     """The blocks are of equal size, so that each has room for more late rows."""
-    both = block.open(session).followed_by(late)
-    order: Sequence[int] = sorted(range(both.count), key=both.position)
+    both = block.open(session).followed_by(late).in_key_order()
     most = -(-both.count // -(-both.count // blocks.MOST_ROWS))
-    parts = [both.select(order[rows.start : rows.stop]) for rows in blocks.cut_up(range(both.count), most)]
+    parts = [both.select(rows) for rows in blocks.cut_up(range(both.count), most)]
     return [block], [each for part in parts for each in blocks.build(partition.id, partition.hash, part)]
 
 

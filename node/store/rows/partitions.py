@@ -157,7 +157,7 @@ def _flush(session: Session) -> None:
         new, schema_id = astuple(partition)[: _ID + 1], partition.schema.id
         classes[schema_id, old[_CLASS]][0].append(old)
         # During a re-index an emptied partition may have counts left over, and they must go with it.
-        if partition.rows or (waiting and waiting.rows(partition.id, partition.top)):
+        if partition.rows or (waiting and waiting.rows(partition.id, top=partition.top)):
             classes[schema_id, partition.cls][1].append(new)
             updates[() if new[_CLASS:] == old[_CLASS:] else tuple(map(ne, new[_CLASS:], old[_CLASS:]))].append(new)
         else:

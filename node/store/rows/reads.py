@@ -7,7 +7,7 @@ from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any, TypedDict, Unpack
 
-from msgspec import Struct, json
+from msgspec import Struct
 
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
@@ -166,8 +166,8 @@ def find(session: Session, schema: Schema, address: Address, now_us: int) -> Row
 
 def _waiting_row(session: Session, part: int, position: Position) -> tuple[int, int, bytes] | None:
     waiting = inbox.look(session)
-    for _, _, written, shape, values, _ in waiting.between(part, position, keys.after(position)) if waiting else ():
-        return written, shape, json.encode(values)
+    for piece in waiting.within(part, position, keys.after(position)) if waiting else ():
+        return piece.plain_rows(session, "")[0][3:]
     return None
 
 

@@ -39,7 +39,9 @@ def step(session: Session, *, only_if_enough: bool = False) -> bool:
             return False
         lists, sizes = zip(*session.all("SELECT ids, largest FROM erased_bodies"), strict=True)
         ids = sorted(chain.from_iterable(map(msgspec.json.decode, lists)))
-        progress = session.shredding = _Progress(last_list, ids, min(_BYTES_A_STEP // max(sizes), _MOST_BODIES_A_STEP))
+        progress = session.shredding = _Progress(
+            last_list, ids, min(_BYTES_A_STEP // max(sizes) + 1, _MOST_BODIES_A_STEP)
+        )
     ids = progress.ids[: progress.bodies_a_step]
     del progress.ids[: len(ids)]
     session.run_many("DELETE FROM block_bodies WHERE id BETWEEN ? AND ?", _ranges(ids))

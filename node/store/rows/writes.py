@@ -202,7 +202,7 @@ class RowWriter:
         """Store the rows whose times no stored row has, in bulk, as far as that is straightforward.
 
         Returns the places of the rows that are left for `put`, and how many of the others are already expired.
-        With `may_wait`, the write times must be consecutive, and the rows may go to the inbox.
+        With `may_wait`, the write times must rise, and the rows may go to the inbox.
         """
         session, schema, everything = self._session, self.schema, range(len(written))
         if not (schema.info.time_series and schema.spec.packs and schema.ready) or self._erasings:
@@ -212,7 +212,7 @@ class RowWriter:
         if self._pending:
             session.flush()
         appender = Appender(session, schema, self._now_us, self._layout_of)
-        if may_wait and appender.deliver(rows, written[0], self._waiting):
+        if may_wait and appender.deliver(rows, written, self._waiting or inbox.read_afresh(session)):
             left, self._waiting = bytearray(len(written)), inbox.look(session)
         else:
             if self._waiting:
