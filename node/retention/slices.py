@@ -17,6 +17,7 @@ from node.retention.throttle import Throttle
 from node.stats import fold
 from node.store import (
     SWEEP,
+    Due,
     Schema,
     Store,
     SweepPlace,
@@ -29,11 +30,8 @@ from node.wire.retention import SweptSchema
 
 _STAND_BACK_SECS = 0.005
 _SHIPPING_WAIT_SECS = 0.05
-# Each of these is looked up in the receipts, so fewer fit in the time of a step.
-_MOST_ARCHIVED_ROWS_A_STEP = 512
-_MOST_SHARED_ROWS_A_STEP = 384
 _MOST_SLICE_BYTES = 1024 * 1024
-_MOST_SHREDDING_STEPS = 8
+_MOST_SHREDDING_STEPS = 5
 
 
 class Job:
@@ -149,20 +147,20 @@ class Slicer:
                 return _Slice(wait_secs=wait_secs)
             most_rows = min(most_rows, int(bucket.rows) // keys * keys)
         rows = batches = size = shreds = 0
-        rollup, archiving = fold.target(tx, schema), job.archiving
+        rollup, archiving, throttle = fold.target(tx, schema), job.archiving, job.throttle
         # Which rows a cap counts depends on the time, so neither time is safe for it while they disagree.
         due_us, caps = archiving.scope(clock) if archiving else (clock.sweep_us, not clock.step_us)
         while rows + keys <= most_rows and size < _MOST_SLICE_BYTES and not state.backup_running:
             # On a full disk each step must give its room back at once.
             if tx.shredding_step(only_if_enough=not (job.has_erased_all or self._store.full)):
-                if job.throttle.should_stop() or (shreds := shreds + 1) == _MOST_SHREDDING_STEPS:
+                if throttle.should_stop() or (shreds := shreds + 1) == _MOST_SHREDDING_STEPS:
                     return _Slice(rows, batches, shredded=True)
                 continue
             if job.has_erased_all:
                 return _Slice(rows, batches, bool(shreds), finished=True)
-            step_rows = min(most_rows - rows, _MOST_ARCHIVED_ROWS_A_STEP if archiving else sys.maxsize)
-            step_rows = min(step_rows, _MOST_SHARED_ROWS_A_STEP) if job.throttle.is_shared else step_rows
-            due = tx.next_due(schema, due_us, job.place, batch_keys=keys, most_rows=step_rows, caps=caps)
+            empty = Due("", keys, most_rows - rows, throttle.step_size())
+            due = tx.next_due(schema, due_us, job.place, empty, caps=caps)
+            step_size = due.size if due else 0
             if archiving:
                 due = archiving.only_archived(tx, schema, due)
             if due is None:
@@ -175,7 +173,8 @@ class Slicer:
             if rollup:
                 fold.fold(tx, schema, rollup, folded, clock.now_us)
             batches, size = batches + len(due.batches), size + due.bytes
-            if job.throttle.should_stop():
+            throttle.took_step(step_size)
+            if throttle.should_stop():
                 break
         return _Slice(rows, batches, bool(shreds))
 

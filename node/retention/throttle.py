@@ -6,7 +6,7 @@ from node.store import Store
 from node.values.units import SECOND_US
 
 # How long a slice holds the write lock, commit included: when the sweep is alone, and while others write.
-_HOLD_SECS = 0.0016
+_HOLD_SECS = 0.0018
 _SHARED_HOLD_SECS = 0.0005
 _SHARED_REST_SECS, _LONGEST_REST_SECS = 0.0005, 0.002
 # Others count as writing for this long after their last write.
@@ -15,6 +15,7 @@ _WRITES_ARE_RECENT_SECS = 0.25
 _LONGEST_CLAIM_SECS = 0.02
 # However slow the commit, this much of a slice's time goes on erasing.
 _LEAST_ERASING_SHARE = 0.3
+_SMALLEST_STEP, _LARGEST_STEP = 0.3, 4.0
 _SHORTEST_WAIT_SECS = 0.0001
 
 
@@ -27,6 +28,7 @@ class Throttle:
         self._shared_until = 0.0
         self._erasing_share = 0.5  # of the last slice, as against committing
         self._began = self._claimed_until = self._slice_end = self._stopped = 0.0
+        self._usual_step_secs: float | None = None
 
     def begin_slice(self, asked_at: float) -> None:
         """Call it once the lock is taken."""
@@ -41,6 +43,19 @@ class Throttle:
         self._slice_end = (
             now + (_SHARED_HOLD_SECS if now < self._shared_until else self._lone_hold_secs) * erasing_share
         )
+
+    def step_size(self) -> float:
+        """How many usual steps the next one should be worth, to fill the slice. Each step has a cost of its own."""
+        if self._usual_step_secs is None:
+            return _SMALLEST_STEP
+        secs = max(self._slice_end, self._claimed_until) - perf_counter()
+        return min(max(secs / self._usual_step_secs, _SMALLEST_STEP), _LARGEST_STEP)
+
+    def took_step(self, size: float) -> None:
+        """Call it before `should_stop`. One slow step is believed at once, and one quick step only in part."""
+        if size >= _SMALLEST_STEP:
+            secs = (perf_counter() - self._stopped) / size
+            self._usual_step_secs = max(secs, (secs + 3 * (self._usual_step_secs or secs)) / 4)
 
     def should_stop(self) -> bool:
         """Call it after each step. It stops early rather than let another such step overrun the slice."""

@@ -76,7 +76,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
         # Real slices end on a timer, which would make a failure impossible to replay.
         self.short_slices = False
         self.cleanup.enter_context(patch.object(Throttle, "should_stop", lambda _: self.short_slices))
-        self.cleanup.enter_context(patch.object(Throttle, "rest_secs", lambda _: 0))
+        self.cleanup.enter_context(patch.multiple(Throttle, rest_secs=lambda _: 0, step_size=lambda _: 1))
         self.cleanup.enter_context(patch.object(packing, "waiting", self.partitions_to_pack))
         self.cleanup.enter_context(patch.object(appending, "_LEAST_LIFE_US", 0))  # lifetimes here are short
         self.packs_at_once = False

@@ -15,8 +15,7 @@ from node.store.rows import key_ranges, partitions
 from node.store.rows.blocks import DamagedBlock, Packed
 from node.store.rows.counters import Partition
 from node.store.rows.erase import Due, Piece
-from node.store.rows.orderings import BY_DEADLINE, BY_KEY, BY_RECENCY, NEVER, Ordering
-from node.values import limits
+from node.store.rows.orderings import BY_DEADLINE, BY_KEY, BY_RECENCY, Ordering
 
 _PARTITIONS_A_PAGE = 1024
 _PARTITIONS_A_LOAD = 32
@@ -29,21 +28,12 @@ class SweepPlace:
         self.walk: Walk | None = None
 
 
-def next_due(
-    session: Session,
-    schema: Schema,
-    now_us: int,
-    place: SweepPlace,
-    *,
-    batch_keys: int = limits.ERASE_BATCH_KEYS,
-    most_rows: int = NEVER,
-    caps: bool = True,
-) -> Due | None:
-    """None when the pass is over. Erase it, or those of its rows that `only` leaves, before asking for another."""
+def next_due(session: Session, schema: Schema, now_us: int, place: SweepPlace, due: Due, *, caps: bool) -> Due | None:
+    """Fills the Due, unless the pass is over. Erase it, or the rows that `only` leaves, before asking for another."""
     walk = place.walk
     if not (walk and walk.made_for == (session, session.generation, caps) and walk.view.now_us <= now_us):
         walk = place.walk = Walk(View(session, schema, now_us), expired=True, caps=caps)
-    return walk.next_due(now_us, Due("", batch_keys, most_rows))
+    return walk.next_due(now_us, due)
 
 
 class Walk:
@@ -53,7 +43,8 @@ class Walk:
         self.view, self._session, self._schema = view, view.session, view.schema
         self.made_for = (view.session, view.session.generation, caps)
         policy = view.schema.rules.policy
-        self._takes_ranges = view.may_take_ranges and not (policy.into or policy.archive or view.schema.has_chunks)
+        self._takes_blocks = view.may_take_ranges and not policy.archive
+        self._takes_ranges = self._takes_blocks and not (policy.into or view.schema.has_chunks)
         self._byte_cap = byte_cap.ByteCap(view)
         self._claims = self._all_claims(expired=expired, with_caps=caps)
         self._claim: Claim | None = None
@@ -115,6 +106,8 @@ class Walk:
             if bound.ordering is ordering:
                 for page in in_order.by_oldest(self._session, self._schema, *bound, _PARTITIONS_A_PAGE, is_short):
                     page.sort(key=itemgetter(1))  # partitions with neighbouring ids share pages of the store
+                    if len(page) > _PARTITIONS_A_LOAD:  # reading it was work enough for a step
+                        yield None
                     others = [hash for _, _, hash, short in page if not short]
                     if len(others) < len(page):
                         waiting = [(id, hash) for _, id, hash, short in page if short]
@@ -143,7 +136,7 @@ class Walk:
         start, end = view.start(partition, ordering), (rules.cutoff_us(ordering, partition.cls, erasable_us), 0, b"")
         by_age = rules.cutoff_us(view.age, partition.cls, erasable_us) if ordering is BY_DEADLINE else 0
         has_edges = partition.live_from or partition.live_below
-        if ordering is BY_KEY and self._takes_ranges and partition.packed and not has_edges:
+        if ordering is BY_KEY and self._takes_blocks and partition.packed and not has_edges:
             is_done = self._fill_blocks(partition, end[0], due)
             if is_done is not None:
                 return is_done

@@ -18,12 +18,12 @@ from node.wire.base import Fields
 # Some rows of one partition: plain ones, or part of a block.
 Piece = list[Entry] | Packed
 
-# Work is measured in plain rows erased. A Due ends with its batch once it has enough, which takes about a third of a
-# millisecond, and at once when it has the most.
+# Work is measured in plain rows erased. A Due ends with its batch once it has enough, and at once when it has the most.
+# These are for a usual step, which takes about a third of a millisecond.
 _ENOUGH_WORK, _MOST_WORK = 96, 256
 _BLOCK_WORK, _RANGE_WORK, _PARTITION_WORK, _TRIM_WORK = 1, 3, 6, 14
 # Erased bytes are overwritten, and so pass through the WAL.
-_ENOUGH_BYTES, _BYTES_A_WORK, _MOST_BLOCKS = 256 * 1024, 2048, 16
+_ENOUGH_BYTES, _BYTES_A_WORK, _FEWEST_BLOCKS = 256 * 1024, 2048, 16
 
 ERASE_KEY = f"DELETE FROM rows WHERE part = ? AND at = ? AND rest = ? AND exempt < {PINNED_ROW}"
 
@@ -31,7 +31,11 @@ ERASE_KEY = f"DELETE FROM rows WHERE part = ? AND at = ? AND rest = ? AND exempt
 class Due:
     """A few batches of rows that are to be erased for one reason: about as many as one step should take."""
 
-    def __init__(self, reason: str, batch_keys: int = limits.ERASE_BATCH_KEYS, most_rows: int = NEVER) -> None:
+    def __init__(
+        self, reason: str, batch_keys: int = limits.ERASE_BATCH_KEYS, most_rows: int = NEVER, size: float = 1
+    ) -> None:
+        """`size` is in usual steps."""
+        self._enough_work, self._most_work = int(_ENOUGH_WORK * size), _MOST_WORK * size
         self.reason = reason
         self.pieces: list[tuple[Partition, Piece]] = []
         self.ranges: list[KeyRange] = []  # only where nobody needs to read the rows first
@@ -42,10 +46,15 @@ class Due:
         self._batch_keys, self._most_rows = batch_keys, most_rows
         self._batch_numbers: list[int] = []  # for each piece
 
+    @property
+    def size(self) -> float:
+        """Of the work so far, in usual steps."""
+        return self._work / max(_ENOUGH_WORK, 1)
+
     def has_time(self, work: int = _PARTITION_WORK) -> bool:
         """Counts work that takes no row, such as a look at a partition."""
         self._work += work
-        return self._work < _MOST_WORK
+        return self._work < self._most_work
 
     def would_cut(self, piece: Packed) -> bool:
         """Whether `take` might take only part of the block."""
@@ -62,7 +71,7 @@ class Due:
             if starts := not room or (type(piece) is Packed and room < count <= keys):
                 room = keys
             room = min(room, most_rows - self.rows)
-            if room <= 0 or self.bytes >= _ENOUGH_BYTES or (starts and batches and self._work >= _ENOUGH_WORK):
+            if room <= 0 or self.bytes >= _ENOUGH_BYTES or (starts and batches and self._work >= self._enough_work):
                 return False
             head = piece if count <= room else piece[:room]
             if isinstance(head, Packed):
@@ -87,7 +96,7 @@ class Due:
         """False when there is no room for it."""
         batches = self.batches
         starts = not batches or batches[-1] + rows.rows > self._batch_keys
-        is_full = self.bytes >= _ENOUGH_BYTES or (starts and batches and self._work >= _ENOUGH_WORK)
+        is_full = self.bytes >= _ENOUGH_BYTES or (starts and batches and self._work >= self._enough_work)
         if is_full or rows.rows > min(self._batch_keys, self._most_rows - self.rows):
             return False
         if starts:
@@ -99,9 +108,10 @@ class Due:
 
     def room_in_blocks(self) -> int:
         """How many whole blocks it can still take, each as a batch."""
-        if self._batch_keys < limits.ERASE_BATCH_KEYS or self._work >= _ENOUGH_WORK:
+        room = (self._enough_work - self._work) // _BLOCK_WORK
+        if self._batch_keys < limits.ERASE_BATCH_KEYS or room <= 0:
             return 0
-        return min(_MOST_BLOCKS, (self._most_rows - self.rows) // limits.ERASE_BATCH_KEYS)
+        return min(max(room, _FEWEST_BLOCKS), (self._most_rows - self.rows) // limits.ERASE_BATCH_KEYS)
 
     def take_blocks(self, blocks: BlockRange) -> None:
         self.block_ranges.append(blocks)

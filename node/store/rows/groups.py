@@ -9,7 +9,7 @@ from typing import Any, Unpack, cast
 import msgspec
 
 from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
+from node.store.engine.session import Session, WrongErasure
 from node.store.rows import blocks, keys, reads, shapes
 from node.store.rows.blocks import Packed
 from node.store.rows.columns import MIXED, Columns, pick
@@ -110,6 +110,12 @@ def groups(
 def groups_of(session: Session, schema: Schema, due: Due) -> list[RowGroup]:
     """The rows that are about to be erased. They come oldest first, which need not be in key order."""
     found: list[RowGroup] = []
+    for each in due.block_ranges:
+        partition, rows = each.partition, sum(each.counts)
+        pieces = list(blocks.within(session, partition.id, keys.FIRST, keys.after(each.last), join_rows=2 * rows))
+        if sum(map(len, pieces)) != rows:
+            raise WrongErasure(f"{rows} packed rows were chosen, but not that many were read")
+        found += (group for piece in pieces for group in _of_packed(session, partition.hash, piece, ()))
     for partition, piece in due.pieces:
         if isinstance(piece, Packed):
             found += _of_packed(session, partition.hash, piece, ())

@@ -13,7 +13,7 @@ import msgspec
 from node.store.engine.session import Session
 
 # This many lists have enough neighbouring ids, and are still sorted in under a millisecond.
-_ENOUGH_LISTS = 64
+_ENOUGH_LISTS = 24
 _BYTES_A_STEP, _MOST_BODIES_A_STEP = 128 * 1024, 256
 
 
@@ -42,6 +42,8 @@ def step(session: Session, *, only_if_enough: bool = False) -> bool:
         progress = session.shredding = _Progress(
             last_list, ids, min(_BYTES_A_STEP // max(sizes) + 1, _MOST_BODIES_A_STEP)
         )
+        if len(ids) > progress.bodies_a_step:  # sorting was work enough for a step
+            return True
     ids = progress.ids[: progress.bodies_a_step]
     del progress.ids[: len(ids)]
     session.run_many("DELETE FROM block_bodies WHERE id BETWEEN ? AND ?", _ranges(ids))
