@@ -52,7 +52,7 @@ def _whole_blocks(batch: Batch, hash_field: str | None, most_rows: int) -> int:
 
     The node must write a block again for each partition whose last block an earlier request left unfilled.
     """
-    hashes = batch.columns.get(hash_field or "", [None])
+    hashes = batch.columns.get(hash_field or "", [None])[: most_rows // 8]
     turn = limits.ERASE_BATCH_KEYS * len(set(map(str, hashes)) or [None])
     return most_rows // turn * turn or most_rows
 

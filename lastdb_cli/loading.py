@@ -43,8 +43,8 @@ ColumnsOption = Annotated[
     str | None, typer.Option(metavar="A,B,...", help="The names of the columns, for a table with no header.")
 ]
 
-# Takes some rows of a file, and the `resume` of the reply to the rows before them.
-Send = Callable[[Batch, str | None], Imported | ChunksPut]
+# Sends some rows of a file, given the `resume` of the reply to the rows before them.
+Send = Callable[[str | None], Imported | ChunksPut]
 
 _REJECTIONS_KEPT = 1000
 _REMARKS_KEPT = 100
@@ -74,15 +74,20 @@ def _title(name: str) -> str:
 
 class Loader:
     def __init__(
-        self, schema: SchemaInfo, options: ReadOptions, send: Send, most_rows: int, counts: Iterable[str]
+        self,
+        schema: SchemaInfo,
+        options: ReadOptions,
+        prepare: Callable[[Batch], Send],
+        most_rows: int,
+        counts: Iterable[str],
     ) -> None:
-        """`send` takes at most `most_rows` at once. `counts` names the fields of each reply that the report adds up."""
+        """`prepare` takes at most `most_rows`. `counts` names the fields of each reply that the report adds up."""
         self._totals = dict.fromkeys(counts, 0)
         self.rejected = 0
         self.rejections: list[dict[str, Any]] = []
         self._schema = schema
         self._options = options
-        self._send = send
+        self._prepare = prepare
         self._most_rows = most_rows
         self._resume: str | None = None
         self._sent = self._erased = 0
@@ -126,9 +131,10 @@ class Loader:
         sending: Future[None] | None = None
         with ThreadPoolExecutor(1) as sender:
             for batch in batching.requests(batches, self._most_rows, self._schema.key.hash_field):
+                send = self._prepare(batch)  # while the node is still busy with the batch before
                 if sending:
                     sending.result()
-                sending = sender.submit(self._deliver, name, batch, remarks)
+                sending = sender.submit(self._deliver, name, batch, send, remarks)
             if sending:
                 sending.result()
         notes |= {f"{what} ({counted(count, 'line')}, from line {line})" for what, (count, line) in remarks.items()}
@@ -136,9 +142,9 @@ class Loader:
             self._notes.append(output.safe(f"{name}: {note}."))
             output.note(self._notes[-1])
 
-    def _deliver(self, name: str, batch: Batch, remarks: dict[str, tuple[int, int]]) -> None:
+    def _deliver(self, name: str, batch: Batch, send: Send, remarks: dict[str, tuple[int, int]]) -> None:
         """`remarks` gathers, for each thing said about lines that were not rejected, their number and the first."""
-        bad = batch.bad | self._store(batch)
+        bad = batch.bad | self._store(batch, send)
         for line in sorted(bad):
             self._reject(name, line, bad[line])
         for line, text in sorted(batch.remarks):
@@ -146,12 +152,12 @@ class Loader:
                 count, first = remarks.get(text, (0, line))
                 remarks[text] = count + 1, first
 
-    def _store(self, batch: Batch) -> dict[int, str]:
+    def _store(self, batch: Batch, send: Send) -> dict[int, str]:
         """Returns the lines that the node rejected, with its reasons."""
         if not batch.lines:
             return {}
         try:
-            reply = self._send(batch, self._resume)
+            reply = send(self._resume)
         except Invalid as error:
             if error.code != "too_deep":
                 raise
@@ -159,7 +165,7 @@ class Loader:
             if len(batch.lines) == 1:
                 return {batch.lines[0]: error.message}
             first, second = batching.halves(batch)
-            return self._store(first) | self._store(second)
+            return self._store(first, self._prepare(first)) | self._store(second, self._prepare(second))
         if isinstance(reply, Imported):
             self._resume, self._erased = reply.resume, self._erased + reply.erased
         self._totals = {count: total + getattr(reply, count) for count, total in self._totals.items()}

@@ -11,6 +11,7 @@ from node.errors import TimedOut, Unavailable, from_os_error
 from node.system.home import Home
 
 # A program may have asked to be killed by SIGPIPE, which a daemon that has gone away would then do.
+_FIRST_BYTES = 64 * 1024
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 
@@ -82,7 +83,9 @@ class Connection:
                 raise Undelivered
             if line.gettimeout() != timeout:
                 line.settimeout(timeout)
-            line.sendall(head.encode() + body, _NO_SIGPIPE)
+            line.sendall(head.encode() + body[:_FIRST_BYTES], _NO_SIGPIPE)
+            if len(body) > _FIRST_BYTES:  # which is not worth copying
+                line.sendall(memoryview(body)[_FIRST_BYTES:], _NO_SIGPIPE)
             while not reply.complete:
                 try:
                     data = line.recv(65536)

@@ -46,7 +46,9 @@ def put(
     unpartitioned = structs.replace(info, schema_type="Range", key=KeyFields(range_field=info.key.range_field))
     options = ReadOptions(tz, time_format, dst, decimal, encoding, columns)
     counts = ("samples", "chunks", "bytes", "unchanged", "already_expired")
-    loader = loading.Loader(unpartitioned, options, lambda batch, _: send(batch.rows()), limits.BATCH_ROWS, counts)
+    loader = loading.Loader(
+        unpartitioned, options, lambda batch: lambda _: send(batch.rows()), limits.BATCH_ROWS, counts
+    )
     loader.load(files)
     loader.report()
 

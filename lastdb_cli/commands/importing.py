@@ -12,7 +12,7 @@ from lastdb_cli.options import JsonOption, SchemaOption, examples, group
 from node.values import limits
 from node.wire import routes
 from node.wire.policy import Settings
-from node.wire.rows import Import, Imported
+from node.wire.rows import Import
 
 app = group()
 
@@ -51,10 +51,10 @@ def import_rows(
     options = ReadOptions(tz, time_format, dst, decimal, encoding, columns, given, policy)
     counts = ("imported", "unchanged", "replaced", "rejected", "already_expired")
 
-    def send(batch: Batch, resume: str | None) -> Imported:
+    def prepare(batch: Batch) -> loading.Send:
         rows, by_column = batching.encoded(batch)
-        return client.call(routes.IMPORT, Import(info.label, rows, replace, by_column, resume))
+        return lambda resume: client.call(routes.IMPORT, Import(info.label, rows, replace, by_column, resume))
 
-    loader = loading.Loader(info, options, send, limits.IMPORT_ROWS, counts)
+    loader = loading.Loader(info, options, prepare, limits.IMPORT_ROWS, counts)
     loader.load(files)
     loader.report()

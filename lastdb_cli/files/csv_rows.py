@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from itertools import chain
+from operator import itemgetter
 from typing import TextIO
 
 from lastdb_cli.files.batches import BLOCK_CHARS, RECORD_CHARS, TOO_LONG, Batch, blocks, find_fault, runs_on
@@ -17,6 +18,7 @@ csv.field_size_limit(3 * RECORD_CHARS)
 _ROWS_OF_UNITS = 3
 _FURTHER_HEADER, _REPEATED_HEADER = "a further header names the rows below it", "a repeated header was skipped"
 _TIME = re.compile(r"\d\D+\d|\d{6}|(19|20)\d\d")  # Loosely: a time has more figures than a name or a unit has.
+_ODD_STARTS = "# -("  # of a comment, a rule or a count of rows
 
 
 class Table:
@@ -46,8 +48,11 @@ class Table:
         for starts, records, bad in self._records(text):
             lines, rows, remarks = list[int](), list[list[str]](), set[tuple[int, str]]()
             width, has_no_cue = len(self._fields), self._cues.isdisjoint
+            is_even = not self._gap and set(map(len, records)) == {width} and has_no_cue(chain.from_iterable(records))
+            if is_even and all(cell[:1] not in _ODD_STARTS for cell in set(map(itemgetter(0), records))):
+                lines, rows, self._row_above, records = starts[:-1], records, records[-1], []
             for line, cells in zip(starts, records, strict=False):
-                if len(cells) != width or cells[0][:1] in "# -(" or not has_no_cue(cells) or self._gap:
+                if len(cells) != width or cells[0][:1] in _ODD_STARTS or not has_no_cue(cells) or self._gap:
                     if not (filled := "".join(cells).strip()) or FRAME.match(mark.join(cells)):
                         self._gap = filled or self._gap or ("" if line in bad else " ")
                         continue

@@ -86,16 +86,16 @@ _encode = msgspec.json.Encoder().encode
 
 
 @cache
-def _decoder(kind: Any) -> Callable[[bytes], Any]:
+def _decoder(kind: Any) -> Callable[[bytes | bytearray], Any]:
     return msgspec.json.Decoder(MutationBatch | list[Mutation] if kind is MutationBatch else kind).decode
 
 
-def _has_too_many_values(body: bytes) -> bool:
+def _has_too_many_values(body: bytes | bytearray) -> bool:
     # Counting every comma and bracket is much quicker than telling which of them are inside strings.
     return sum(map(body.count, b",[{")) > limits.REQUEST_VALUES and bool(_TOO_MANY_VALUES.match(body))
 
 
-def parse(kind: Any, body: bytes | None, query: Mapping[str, str]) -> Any:
+def parse(kind: Any, body: bytes | bytearray | None, query: Mapping[str, str]) -> Any:
     """`body` is None for a GET. Beside a body, the query may only give the `ttl` of a write."""
     # Tiny values take many times their size in memory, so they are counted before any is built.
     if body and len(body) > limits.REQUEST_VALUES and (len(body) > limits.REQUEST_BYTES or _has_too_many_values(body)):

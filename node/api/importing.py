@@ -31,6 +31,7 @@ _SHARED_HOLD_US = 3_000
 _LONE_HOLD_US = 50_000
 
 _FEWEST_ROWS_FOR_A_SCAN = 8
+_MOST_WAITING_ROWS = 20_000
 
 _COUNTS = ("imported", "unchanged", "replaced", "already_expired", "erased")
 
@@ -51,7 +52,7 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
     waiting = runs.runs(schema, batch, numbers_ties=add is None)[::-1]
     total, start, slice_rows = Imported(), 0, _FIRST_SLICE_ROWS
     while waiting:
-        run = waiting[-1].slice(start, slice_rows)
+        run = waiting[-1].slice(batch, start, slice_rows)
         if (start := start + len(run.indexes)) == len(waiting[-1].indexes):
             start, waiting = 0, waiting[:-1]
         work = _Slice(node, request, schema, batch, add, resume, run)
@@ -104,7 +105,9 @@ class _Slice:
         return max(min(self.rows * wanted_us // held_us, 4 * self.rows), 1)
 
     def _in_bulk(self, loader: Loader, new: NewRows, written: range, report: Imported) -> None:
-        left, report.already_expired = loader.rows.append(new, written, may_wait=self._node.daemon)
+        # Only a daemon is there later to file what waits in the inbox, and a large request gains nothing by it.
+        may_wait = self._node.daemon and len(self._batch) <= _MOST_WAITING_ROWS
+        left, report.already_expired = loader.rows.append(new, written, may_wait=may_wait)
         report.imported = self.rows - len(left)
         start, plain = 0, list[int]()
         while start < len(left):

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator, Sequence
+from copy import copy
 from itertools import accumulate, chain, compress, count, filterfalse, repeat
 from operator import eq, floordiv, itemgetter, le, mod, mul, not_
 from typing import Any
@@ -42,27 +43,30 @@ class Batch:
     def column(self, name: str) -> Sequence[Any]:
         return self._columns.get(name) or list(map(dict.get, self._rows, repeat(name))) or [None] * self._length
 
-    def is_column(self, name: str | None, cells: Sequence[Any]) -> bool:
-        return self._columns.get(name or "") is cells
-
-    def fill(self, new: NewRows, indexes: Sequence[int], known: dict[str | None, Sequence[Any]]) -> None:
-        """Give it the fields of these rows. Picking cells out of order is slow, so some columns may be `known`."""
+    def fill(self, new: NewRows, indexes: Sequence[int], hash_field: str | None) -> None:
+        """Give it the fields of these rows. Picking cells out of order is slow, so the hashes are not picked."""
         if self._rows:
             new.set_fields(_take(self._rows, indexes))
-        else:
-            new.names = tuple(self._columns)
-            new.columns = [known.get(name) or _take(cells, indexes) for name, cells in self._columns.items()]
+            return
+        new.names = tuple(self._columns)
+        new.columns = [
+            new.each_row(new.hashes) if name == hash_field else _take(cells, indexes)
+            for name, cells in self._columns.items()
+        ]
 
 
 class Run(Struct):
     """Some of a batch's rows. With `new` they have been checked, and have the keys that they get if their times are
     free. Otherwise they must be checked and stored one by one.
+
+    Only a slice has the fields of its rows, which are then still in the processor's cache when they are stored.
     """
 
     indexes: Sequence[int]
     new: NewRows | None = None
+    hash_field: str | None = None  # if its values are the hashes themselves
 
-    def slice(self, start: int, rows: int) -> "Run":
+    def slice(self, batch: Batch, start: int, rows: int) -> "Run":
         """About that many rows. It ends with a partition if one ends soon, and otherwise with a time."""
         stop = min(start + rows, len(self.indexes))
         if (new := self.new) is None:
@@ -70,7 +74,8 @@ class Run(Struct):
         if (edge := new.edges[bisect_left(new.edges, stop)]) - stop <= rows // 2:
             stop = edge
         stop = bisect_left(new.times, new.times[stop - 1] + 1, stop, min(edge, stop + _MOST_ADDED_ROWS))
-        return Run(self.indexes[start:stop], new.cut(start, stop))
+        batch.fill(new := copy(new.cut(start, stop)), indexes := self.indexes[start:stop], self.hash_field)
+        return Run(indexes, new)
 
 
 def runs(schema: Schema, batch: Batch, *, numbers_ties: bool) -> list[Run]:
@@ -78,7 +83,8 @@ def runs(schema: Schema, batch: Batch, *, numbers_ties: bool) -> list[Run]:
 
     Without `numbers_ties`, rows that share a time are left to be stored one by one.
     """
-    hashes, everything = _hashes(schema, batch), range(len(batch))
+    hash_field, everything = schema.info.key.hash_field, range(len(batch))
+    hashes = _hashes(hash_cells := batch.column(hash_field or "") if schema.partitioned else ())
     time_field = schema.info.time_field
     # Where age counts from the write, a cap keeps the rows that arrived last, so they must keep their order.
     if not (time_field and everything) or schema.rules.policy.age_from == "written":
@@ -103,13 +109,9 @@ def runs(schema: Schema, batch: Batch, *, numbers_ties: bool) -> list[Run]:
     if not order:
         return [Run(singly)]
     new = NewRows(names, edges, *_keys(ordered, unit_ns, ties))
-    hash_field, known = schema.info.key.hash_field, dict[str | None, Sequence[Any]]()
-    if batch.is_column(hash_field, hashes):
-        known[hash_field] = new.each_row(names)
-    if instants is spelt:
-        known[time_field], new.unix_unit_ns = ordered, unit_ns if unit_ns > 1 else 0
-    batch.fill(new, order, known)
-    return [Run(singly), Run(order, new)] if singly else [Run(order, new)]
+    new.unix_unit_ns = unit_ns if instants is spelt and unit_ns > 1 else 0
+    run = Run(order, new, hash_field if hashes is hash_cells else None)
+    return [Run(singly), run] if singly else [run]
 
 
 def _take(cells: Sequence[Any], indexes: Sequence[int]) -> Sequence[Any]:
@@ -118,9 +120,8 @@ def _take(cells: Sequence[Any], indexes: Sequence[int]) -> Sequence[Any]:
     return itemgetter(*indexes)(cells) if len(indexes) > 1 else [cells[index] for index in indexes]
 
 
-def _hashes(schema: Schema, batch: Batch) -> Sequence[str]:
-    """Each row's partition, or "" if that is no key. Empty if the schema has no partitions."""
-    hashes = batch.column(schema.info.key.hash_field or "") if schema.partitioned else ()
+def _hashes(hashes: Sequence[Any]) -> Sequence[str]:
+    """Each row's partition, or "" if that is no key."""
     if set(map(type, hashes)) <= {str}:
         return hashes
     return [str(hash) if type(hash) in (str, int, float) else "" for hash in hashes]

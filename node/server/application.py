@@ -60,7 +60,7 @@ class Application:
         async with self._huge_bodies.for_length(length):
             return await self._perform(route, await bodies.read(request, length), query)
 
-    async def _perform(self, route: routes.AnyRoute, body: bytes | None, query: dict[str, str]) -> Response:
+    async def _perform(self, route: routes.AnyRoute, body: bytearray | None, query: dict[str, str]) -> Response:
         node, size = self._node, len(body or b"")
         if size <= bodies.SMALL_BYTES and (route.pool == "loop" or route is routes.QUERY):
             parsed = dispatch.parse(route.request, body, query)
@@ -68,11 +68,14 @@ class Application:
                 if route is not routes.ACTIVITIES:  # a progress bar must not slow the work that it shows
                     courtesy.expect_point_reads()
                 return Response(dispatch.perform(node, route, parsed), media_type=JSON)
-        reply = await self._pools.run(
-            "read" if route.pool == "loop" else route.pool,
-            lambda: dispatch.perform(node, route, dispatch.parse(route.request, body, query)),
-            size,
-        )
+
+        def work() -> bytes:
+            parsed = dispatch.parse(route.request, body, query)
+            if body:
+                body.clear()  # a large one would otherwise stay in memory beside its rows
+            return dispatch.perform(node, route, parsed)
+
+        reply = await self._pools.run("read" if route.pool == "loop" else route.pool, work, size)
         return Response(reply, media_type=JSON)
 
     async def _metrics(self) -> Response:

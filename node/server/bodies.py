@@ -34,12 +34,12 @@ class HugeBodies:
         return self._huge if length is None or length > _HUGE_BYTES else nullcontext()
 
 
-async def read(request: Request, length: int | None) -> bytes:
+async def read(request: Request, length: int | None) -> bytearray:
     if length is not None and length <= SMALL_BYTES:  # if this stalls, it holds no more than an idle connection
         # Starlette's own reader starts an asynchronous generator, which is slow beside a point read.
-        body: bytes = b""
+        body = bytearray()
         while (message := await request.receive())["type"] == "http.request":
-            body += bytes(message["body"])
+            body += message["body"]
             if not message["more_body"]:
                 return body
         raise ClientDisconnect
@@ -49,15 +49,15 @@ async def read(request: Request, length: int | None) -> bytes:
         raise Invalid("The request's body stopped arriving.", "Send it again.", code="bad_request") from None
 
 
-async def gather(source: AsyncIterator[bytes], check: Callable[[int, int], None]) -> bytes:
+async def gather(source: AsyncIterator[bytes], check: Callable[[int, int], None]) -> bytearray:
     """`check` gets the size so far and that of the latest part, and may refuse it. A stall raises TimeoutError."""
-    parts, size = [], 0
+    body = bytearray()
     async with asyncio.timeout(_STALL_SECS) as stall:
         async for part in source:
-            check(size := size + len(part), len(part))
-            parts.append(part)
+            check(len(body) + len(part), len(part))
+            body += part
             stall.reschedule(asyncio.get_running_loop().time() + _STALL_SECS)
-    return b"".join(parts)
+    return body
 
 
 def _check_size(size: int) -> None:

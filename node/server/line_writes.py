@@ -144,10 +144,10 @@ async def _plain_body(request: Request, hold: Callable[[int], None]) -> bytes:
         body = await bodies.gather(request.stream(), check)
     except TimeoutError:
         raise Unavailable("The request's body stopped arriving.", "Send it again.") from None
-    return await bodies.gather(_inflated(body), check) if encoding == "gzip" else body
+    return bytes(await bodies.gather(_inflated(body), check) if encoding == "gzip" else body)
 
 
-async def _inflated(compressed: bytes) -> AsyncIterator[bytes]:
+async def _inflated(compressed: bytearray) -> AsyncIterator[bytes]:
     try:
         with gzip.open(io.BytesIO(compressed)) as plain:
             while piece := plain.read(_INFLATE_STEP_BYTES):

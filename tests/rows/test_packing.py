@@ -218,8 +218,10 @@ def test_erased_packed_rows_leave_no_bytes(node, how, then):
         files = [path.read_bytes() for path in node.home.path.rglob("*") if path.is_file()]
         return b"".join(part for data in files for part in (data, *blocks_in(data)))
 
-    node.series(ages=range(200, 100, -1), text="SECRET")  # a whole block, and part of the next
-    node.series(ages=range(100, 0, -1), text="KEPT")
+    node.series()
+    # The secrets fill a whole block, and part of the next.
+    texts = {age: f"{'SECRET' if age > 100 else 'KEPT'}{age}" for age in range(200, 0, -1)}
+    node.import_rows("Series", [{"host": "a", "time": at(age), "text": text} for age, text in texts.items()])
     assert (packed_rows(node), contents().count(b"SECRET") >= 100) == (200, True)
     if how == "sweep":
         node.set_retention("Series", "100s", confirm=True)

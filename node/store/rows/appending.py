@@ -16,10 +16,11 @@ from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry.rules import FAR_AHEAD_US
 from node.store.rows import blocks, inbox, inserts, keys, packing, partitions
-from node.store.rows.blocks import DamagedBlock
+from node.store.rows.blocks import Block, DamagedBlock
 from node.store.rows.columns import MIXED, Columns
 from node.store.rows.counters import Partition
 from node.store.rows.inbox import Delivery, Inbox
+from node.store.rows.orderings import NEVER
 from node.store.rows.shapes import WHOLE_OBJECT, Layout
 from node.values import limits
 from node.values.units import SECOND_US
@@ -205,32 +206,36 @@ class Appender:
     def _store(self, rows: NewRows, written: Sequence[int], found: dict[str, Partition]) -> bytearray:
         """Long runs that come after all other rows of their partition go straight into blocks."""
         layouts, stored = self._layouts(rows)
-        times, left = rows.times, bytearray(len(rows.times))
+        times, left = rows.times, bytearray(b"\1") * len(rows.times)
         long = [span for span in rows.spans() if span[2] - span[1] >= blocks.WORTH_PACKING_ROWS] if stored else []
         long = [span for span in long if span[0] not in found or times[span[1]] > found[span[0]].top]
         if not (long and stored):
             return self._insert(rows, written, layouts, stored, found)
-        whole = self._as_columns(rows, written, layouts[0], stored)
-        if not whole.is_flat_and_within(self._largest - max(map(len, map(str.encode, rows.hashes)))):
-            return self._insert(rows, written, layouts, stored, found)
-
-        short, swaps = bytearray(b"\1") * len(times), []
+        whole, swaps = self._as_columns(rows, written, layouts[0], stored), []
         for hash, start, stop in long:
             if whole.has_spelling:
                 columns = whole.select(range(start, stop))
             else:  # each partition may still spell its times in one way
                 cut = itemgetter(slice(start, stop))
                 columns = self._as_columns(rows.cut(start, stop), cut(written), layouts[0], [*map(cut, stored)])
-            partition = self._changing(hash, found)
-            swaps.append((partition, *packing.appended(self._session, partition, columns)))
-            short[start:stop] = bytes(stop - start)
+            partition = found[hash] = self._changing(hash, found)
+            old, new = packing.appended(self._session, partition, columns)
+            if all(map(self._surely_fits, new)) and columns.is_flat():
+                swaps.append((partition, old, new))
+                left[start:stop] = bytes(stop - start)
         # The sweep takes partitions in this order, so it then finds neighbouring blocks on one page.
         packing.swap(self._session, sorted(swaps, key=lambda swap: swap[0].id))
         self.wrote_blocks = True
-        if 1 in short:  # they are all small and flat, so none is left out
-            rest = rows.only(short)
-            self._insert(rest, list(compress(written, short)), *self._layouts(rest), found)
+        if 1 in left:
+            rest, places = rows.only(left), list(compress(range(len(left)), left))
+            refused = self._insert(rest, list(compress(written, left)), *self._layouts(rest), found)
+            for place, mark in zip(places, refused, strict=True):
+                left[place] = mark
         return left
+
+    def _surely_fits(self, block: Block) -> bool:
+        """Whether its rows are small on the whole, and none can be over the schema's byte cap."""
+        return block.size <= min(block.rows * blocks.LARGEST_ROW_BYTES, self._schema.rules.policy.max_bytes or NEVER)
 
     def _as_columns(
         self, rows: NewRows, written: Sequence[int], layout: Layout, stored: list[Sequence[Any]]

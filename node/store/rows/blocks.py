@@ -213,7 +213,7 @@ def first_from(session: Session, part: int, position: Position, *, body: bool = 
 
 
 def last_before(session: Session, part: int, position: Position) -> Block | None:
-    found = session.one(_SELECT["<", True], (part, *position, 1))
+    found = session.one(_SELECT["<", False], (part, *position, 1))
     return Block(*found) if found else None
 
 

@@ -28,8 +28,7 @@ T = TypeVar("T")
 
 # Rows that differ in shape have two columns: each row's shape, and each row's values.
 MIXED = 0
-_MOST_FLOAT_BYTES = 25  # as JSON
-_MOST_CHARACTER_BYTES = 6  # as a JSON escape
+_NESTED = frozenset({dict, list})
 _MANY_FIELDS = 8
 _TIMES, _WRITTEN, _RESTS, _FIELDS = 1, 2, 3, 4
 _NOTHING = b"[]"
@@ -139,18 +138,9 @@ class Columns:
         """Of the rows' keys within their partition, and of their values as JSON."""
         return self._key_bytes() + self._value_bytes(self._encoded_fields())
 
-    def is_flat_and_within(self, row_bytes: int) -> bool:
-        """Whether no row has nested values, which need a closer look, or can be larger than this, going by `size`."""
-        columns = list(map(self._stored, range(_FIELDS, len(self._lines))))
-        kinds = [set(map(type, column)) for column in columns]
-        if not all(each.isdisjoint((dict, list)) for each in kinds):
-            return False
-        row_bytes -= 1 + keys.MOST_TIME_KEY_BYTES + max(map(len, self.rests), default=0) + len(columns)
-        row_bytes -= self._header.spelling.width if self._header.spelling else 0
-        return (
-            sum(map(_most_bytes, columns, kinds)) <= row_bytes
-            or sum(max(map(len, map(_encode, column)), default=0) for column in columns) <= row_bytes
-        )
+    def is_flat(self) -> bool:
+        """Whether no row has nested values, which need a closer look."""
+        return all(_NESTED.isdisjoint(map(type, self._stored(line))) for line in range(_FIELDS, len(self._lines)))
 
     def _encoded_fields(self) -> list[bytes]:
         if self._texts[_TIMES]:
@@ -368,15 +358,6 @@ def _cut_all(lines: list[bytes], index: int) -> list[bytes] | None:
     if _QUOTE in (text := b"\n".join(lines)) or _BRACE in text or text.count(_BRACKET) > len(lines):
         return None
     return re.findall(rb"\[%b([^,\]]*+).*+" % (b"[^,]*+," * index), text)
-
-
-def _most_bytes(column: Sequence[Any], kinds: set[type]) -> int:
-    """A bound on a value's size as JSON that is quick to find."""
-    if kinds == {str}:
-        return 2 + _MOST_CHARACTER_BYTES * max(map(len, column))
-    if kinds <= {float, bool, type(None)}:
-        return _MOST_FLOAT_BYTES
-    return max(map(len, map(_encode, (min(column), max(column)) if kinds == {int} else column)))
 
 
 def _differences(numbers: Sequence[int]) -> list[int]:

@@ -18,7 +18,6 @@ Position = tuple[int, bytes]
 # No UTF-8 text holds this byte, so an undated key sorts after the dated keys that share its `at`.
 UNDATED = b"\xff"
 DATED_END_US = (LATEST_SECS + 1) * SECOND_US
-MOST_TIME_KEY_BYTES = 27
 FIRST: Position = (0, b"")
 END: Position = (DATED_END_US + 1, b"")
 

@@ -19,7 +19,7 @@ _UNIX_UNITS_NS = (10**9, 10**6, 10**3, 1)
 
 
 class Spelling(Struct, frozen=True, array_like=True):
-    """A count of `unit_ns` since 1970 if that is set, and otherwise ISO 8601 text. `width` is its length as JSON."""
+    """A count of `unit_ns` since 1970 if that is set, and otherwise ISO 8601. `width` is its length as JSON."""
 
     width: int
     unit_ns: int = 0
@@ -27,9 +27,11 @@ class Spelling(Struct, frozen=True, array_like=True):
     decimals: int = 0
     zone: str = ""
     offset_us: int = 0
+    is_text: bool = True
 
     def write(self, times: Sequence[int]) -> list[Any]:
-        if unit_ns := self.unit_ns:
+        if not self.is_text:
+            unit_ns = self.unit_ns
             if type(times) is range and times.step * 1000 % unit_ns == 0:
                 first, step = times.start * 1000 // unit_ns, times.step * 1000 // unit_ns
                 return list(range(first, first + step * len(times), step))
@@ -47,6 +49,8 @@ class Spelling(Struct, frozen=True, array_like=True):
         return texts if distinct is times else list(map(dict(zip(distinct, texts, strict=True)).__getitem__, times))
 
     def _texts(self, times: Sequence[int]) -> list[str]:
+        if self.unit_ns:
+            return [str(at * 1000 // self.unit_ns) for at in times]
         if self.offset_us:
             times = [at + self.offset_us for at in times]
         separator, zone, minutes = self.separator, self.zone, _minutes_and_seconds()
@@ -63,11 +67,13 @@ class Spelling(Struct, frozen=True, array_like=True):
 def find(times: Sequence[int], values: Sequence[Any], unix_unit_ns: int = 0) -> Spelling | None:
     """The spelling that gives back exactly these values from these times. A caller may know them to be Unix numbers."""
     first, spelling = values[0], None
-    if unix_unit_ns or (type(first) is int and set(map(type, values)) == {int}):
-        unit_ns = unix_unit_ns or next((unit for unit in _UNIX_UNITS_NS if times[0] * 1000 // unit == first), 0)
-        least, most = (first, values[-1]) if type(times) is range else (min(values), max(values))
-        if unit_ns and len(str(least)) == len(str(most)):
-            spelling = Spelling(len(str(first)), unit_ns)
+    if (is_text := type(first) is str and first.isdecimal()) or unix_unit_ns or type(first) is int:
+        unit_ns = unix_unit_ns or next((u for u in _UNIX_UNITS_NS if str(times[0] * 1000 // u) == str(first)), 0)
+        ends = (times[0], times[-1]) if type(times) is range else (min(times), max(times))
+        # Python takes 1.0 for 1, so the comparison at the end would not tell them apart.
+        is_one_type = is_text or unix_unit_ns or set(map(type, values)) == {int}
+        if unit_ns and is_one_type and len({len(str(at * 1000 // unit_ns)) for at in ends}) == 1:
+            spelling = Spelling(len(str(first)) + 2 * is_text, unit_ns, is_text=is_text)
     elif type(first) is str and (parts := _ISO.fullmatch(first)):
         separator, fraction, zone, hours, minutes = parts.groups("")
         offset_us = int(hours) * HOUR_US + int(hours[0] + minutes) * MINUTE_US if hours else 0
