@@ -10,8 +10,8 @@ import httptools
 from node.errors import TimedOut, Unavailable, from_os_error
 from node.system.home import Home
 
-# A program may have asked to be killed by SIGPIPE, which a daemon that has gone away would then do.
 _FIRST_BYTES = 64 * 1024
+# A program may have asked to be killed by SIGPIPE, which a daemon that has gone away would then do.
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 

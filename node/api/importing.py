@@ -28,7 +28,7 @@ AddRow = Callable[[Loader, Fields, int], Added]
 _FIRST_SLICE_ROWS = 1024
 # How long a slice aims to hold the write lock: while others write too, and while nobody does.
 _SHARED_HOLD_US = 3_000
-_LONE_HOLD_US = 50_000
+_LONE_HOLD_US = 20_000
 
 _FEWEST_ROWS_FOR_A_SCAN = 8
 _MOST_WAITING_ROWS = 20_000

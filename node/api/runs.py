@@ -148,7 +148,7 @@ def _ties(ordered: Sequence[int], edges: Sequence[int]) -> list[int]:
 def _keys(instants: Sequence[int], unit_ns: int, ties: list[int]) -> tuple[Sequence[int], Sequence[bytes]]:
     """The two halves of each row's position. The second is empty if every key is just its time."""
     scale, factor = (floordiv, 1000) if unit_ns == 1 else (mul, unit_ns // 1000)
-    times = list(map(scale, instants, repeat(factor)))
+    times = instants if factor == 1 else list(map(scale, instants, repeat(factor)))
     if unit_ns == 1 and any(map(mod, instants, repeat(1000))):
         rests = [rest for _, rest in map(keys.time_position, instants)]
     else:

@@ -18,7 +18,7 @@ _MOST_STEPS = 4
 # Packed rows are small, and packing needs long slices to keep up with a bulk load.
 _MOST_PACKING_STEPS = 64
 # Each commit writes the same few pages again, so slices are long while nobody else writes. A writer still ends one.
-_LONE_HOLD_SECS = 0.01
+_LONE_HOLD_SECS = 0.005
 
 
 class LongJobs:

@@ -7,7 +7,7 @@ from node.values.units import SECOND_US
 
 # How long a slice holds the write lock, commit included: when the sweep is alone, and while others write.
 _HOLD_SECS = 0.0018
-_SHARED_HOLD_SECS = 0.0005
+_SHARED_HOLD_SECS = 0.0006
 _SHARED_REST_SECS, _LONGEST_REST_SECS = 0.0005, 0.002
 # Others count as writing for this long after their last write.
 _WRITES_ARE_RECENT_SECS = 0.25

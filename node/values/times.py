@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import repeat
+from math import gcd
 from operator import floordiv, itemgetter, sub
 from typing import Any
 
@@ -59,9 +60,11 @@ def parse_times(values: Sequence[Any]) -> tuple[Sequence[int], int]:
     if len(kinds) > 1 or not kinds <= {str, float}:
         return list(map(_time_or_zero, values)), 1
     distinct = list(set(values))
-    in_us = _iso_us(distinct) if kinds == {str} else None
-    known = dict(zip(distinct, in_us or map(_time_or_zero, distinct), strict=True))
-    return list(map(known.__getitem__, values)), 1000 if in_us else 1
+    instants, unit_ns = _iso_us(distinct) if kinds == {str} else None, 1000
+    if instants is None:
+        in_ns = list(map(_time_or_zero, distinct))
+        instants, unit_ns = (in_ns, 1) if gcd(*in_ns) % 1000 else ([each // 1000 for each in in_ns], 1000)
+    return list(map(dict(zip(distinct, instants, strict=True)).__getitem__, values)), unit_ns
 
 
 def _iso_us(texts: list[str]) -> list[int] | None:

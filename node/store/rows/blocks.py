@@ -16,6 +16,7 @@ import zstandard
 from msgspec import Struct
 
 from node.errors import Conflict, quoted
+from node.store.engine.migrations import PAGE_BYTES
 from node.store.engine.session import Session, WrongErasure
 from node.store.rows import inserts, keys
 from node.store.rows.columns import Columns, JoinedColumns, pick
@@ -29,6 +30,8 @@ LARGEST_ROW_BYTES = MOST_BYTES // 4
 # A partition's plain rows are packed once there are this many. Waiting for more would cost more page writes.
 WORTH_PACKING_ROWS = 16
 OVERHEAD_BYTES = 48
+# A body of this size would have a page to itself, and leave much of it empty.
+_WASTEFUL_BYTES = range(PAGE_BYTES // 2 - 16, PAGE_BYTES * 3 // 4)
 
 COLUMNS = "b.part, b.first_at, b.first_rest, b.last_at, b.last_rest, b.rows, b.bytes, b.stored, b.id"
 BODY = "(SELECT body FROM block_bodies WHERE id = b.id)"
@@ -74,6 +77,10 @@ class Block(Struct, gc=False):
     @property
     def disk_bytes(self) -> int:
         return self.stored + OVERHEAD_BYTES
+
+    @property
+    def has_room(self) -> bool:
+        return self.rows < MOST_ROWS and self.size < MOST_BYTES // 2 and self.stored < _WASTEFUL_BYTES.start // 2
 
     def open(self, session: Session) -> Columns:
         if self.opened is None:
@@ -143,16 +150,24 @@ class Packed(Struct, gc=False):
 
 
 def build(part: int, hash: str, columns: Columns) -> list[Block]:
-    """One block, or as many as it takes for each to be small enough."""
+    """One block, or as many as it takes for each to be of a good size."""
     body, size = columns.encode()
     size += len(hash.encode()) * columns.count
-    if size > MOST_BYTES and columns.count > 1:
-        most = -(-columns.count // -(-size // MOST_BYTES))
+    if (size > MOST_BYTES or len(body) in _WASTEFUL_BYTES) and columns.count > 1:
+        most = -(-columns.count // max(-(-size // MOST_BYTES), 2))
         return [
             block for rows in cut_up(range(columns.count), most) for block in build(part, hash, columns.select(rows))
         ]
     times, rests = columns.times, columns.rests or (b"",)
     return [Block(part, times[0], rests[0], times[-1], rests[-1], columns.count, size, len(body), None, body, columns)]
+
+
+def rows_that_fit(guide: Block | None, rows: int) -> int:
+    """How many of these the next block should have. One of a bad size is encoded twice, so another is a guide."""
+    if guide is None:
+        return min(rows, MOST_ROWS)
+    rows = min(rows, MOST_ROWS, max(guide.rows * MOST_BYTES * 9 // (10 * guide.size), 1))
+    return -(-rows // 2) if rows * guide.stored // guide.rows in _WASTEFUL_BYTES else rows
 
 
 def cut_up(indexes: range, most: int) -> list[range]:

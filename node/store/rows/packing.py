@@ -95,8 +95,7 @@ def appended(session: Session, partition: Partition, columns: Columns) -> tuple[
     last = blocks.last_before(session, partition.id, columns.position(0)) if partition.packed else None
     new = []
     # Writing a block again is not worth it when both it and the new rows would make a nearly full one by themselves.
-    has_room = last and last.rows < blocks.MOST_ROWS and last.size < blocks.MOST_BYTES // 2
-    if last and has_room and min(last.rows, columns.count) < blocks.MOST_ROWS * 3 // 4:
+    if last and last.has_room and min(last.rows, columns.count) < blocks.MOST_ROWS * 3 // 4:
         try:
             start = min(blocks.MOST_ROWS - last.rows, columns.count)
             new = blocks.build(
@@ -106,10 +105,7 @@ def appended(session: Session, partition: Partition, columns: Columns) -> tuple[
         except DamagedBlock:
             start = 0
     while start < columns.count:
-        # A block that comes out too large is split and encoded again, so the one before serves as a guide.
-        guide = new[-1] if new else last
-        fitting = guide.rows * blocks.MOST_BYTES * 9 // (10 * guide.size) if guide else blocks.MOST_ROWS
-        rows = range(start, start := min(start + min(max(fitting, 1), blocks.MOST_ROWS), columns.count))
+        rows = range(start, start := start + blocks.rows_that_fit(new[-1] if new else last, columns.count - start))
         new += blocks.build(partition.id, partition.hash, columns.select(rows))
     return old, new
 
