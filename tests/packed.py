@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from unittest.mock import patch
 
+import zstandard
 from harness import run_sql
 
 from node.retention.throttle import Throttle
@@ -13,6 +14,21 @@ from node.wire.retention import SetPin
 
 def packed_rows(node):
     return run_sql(node.home, "SELECT coalesce(sum(rows), 0) FROM blocks")[0][0]
+
+
+def _frames_in(data):
+    """What each zstd frame anywhere in these bytes holds, be it in a live page or not."""
+    magic = zstandard.FRAME_HEADER
+    for after in data.split(magic)[1:]:
+        try:
+            yield zstandard.ZstdDecompressor().decompressobj().decompress(magic + after)
+        except zstandard.ZstdError:
+            continue
+
+
+def stored_bytes(node):
+    files = [path.read_bytes() for path in node.home.path.rglob("*") if path.is_file()]
+    return b"".join(part for data in files for part in (data, *_frames_in(data)))
 
 
 def exported(node, schema="Series"):

@@ -109,9 +109,7 @@ def _inbox_problems(session: Session) -> Iterator[str]:
     if damaged := waiting.damaged():
         for label, rows, at_us in damaged:
             yield f"{label}: {rows} rows that were written at {format_time(at_us)} are damaged"
-    elif sum(map(waiting.rows, waiting.parts())) != session.one(
-        "SELECT total(rows) FROM classes WHERE class = ?", (inbox.WAITING,)
-    ):
+    elif sum(map(waiting.rows, waiting.parts())) != inbox.counted_rows(session):
         yield "the count of the rows in the inbox is wrong"
 
 

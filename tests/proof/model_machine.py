@@ -33,6 +33,7 @@ from node.wire.base import Key
 SOAK = os.environ.get("LASTDB_SOAK") == "1"
 # If this took no time, a clock that is set ahead and back would give out the very same write times again.
 _SETTING_A_CLOCK_US = 1000
+_KEEP_ROWS_FROM_WAITING = ("keep_last", "max_bytes", "expires_field", "age_from")
 
 
 def explore(folder, examples, *, steps=40, random_seed=None, **options):
@@ -79,7 +80,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
         self.cleanup.enter_context(patch.multiple(Throttle, rest_secs=lambda _: 0, step_size=lambda _: 1))
         self.cleanup.enter_context(patch.object(packing, "waiting", self.partitions_to_pack))
         self.cleanup.enter_context(patch.object(appending, "_LEAST_LIFE_US", 0))  # lifetimes here are short
-        self.packs_at_once = False
+        self.packs_at_once, self.collected = False, None
         self.clock = FakeClock()
         self.node = LocalNode(self.folder / "home", self.clock)
         self.cleanup.callback(lambda: self.node.stop())
@@ -103,8 +104,11 @@ class NodeAgainstModel(RuleBasedStateMachine):
         run=draw.one_of(12, 0, 12, 20, 100),
         block_rows=draw.one_of(3, 64, 2, 5),
         packs_at_once=draw.one_of(True, True, False),
+        collected=st.none() | st.none() | draw.drafts,
     )
-    def create_schemas(self, layouts, change, first, run, block_rows, packs_at_once):
+    def create_schemas(self, layouts, change, first, run, block_rows, packs_at_once, collected=None):
+        # With a collector, a row like that one comes between any two steps, and most policies let it wait.
+        self.collected, layouts = collected, ["HashSeries"] if collected else layouts
         # With small blocks and small steps, a few rows are enough to meet every boundary.
         self.packs_at_once = packs_at_once
         if block_rows < 64:
@@ -170,6 +174,8 @@ class NodeAgainstModel(RuleBasedStateMachine):
         self.reached["steps"] += 1
         if self.packs_at_once:
             self.pack()
+        if self.collected and self.tables and len(self.table(0).rows) < 120:
+            self.collect(0, [[self.collected._replace(hash=hash) for hash in draw.HASHES[:2]]], filing_steps=0)
         for table in self.tables.values():
             expected = {}
             for key, row in sorted(table.rows.items()):
@@ -306,13 +312,10 @@ class NodeAgainstModel(RuleBasedStateMachine):
     @rule(
         table=draw.picks,
         requests=st.lists(st.lists(draw.drafts, min_size=1, max_size=4), min_size=1, max_size=4),
-        lift_caps=draw.one_of(True, True, False),
         filing_steps=draw.one_of(0, 0, 1, 2),
     )
-    def collect(self, table, requests, lift_caps, filing_steps):
+    def collect(self, table, requests, filing_steps):
         """Small requests of ever later rows, which wait in the inbox where the policy lets them."""
-        if lift_caps and self.table(table).policy.erases:
-            self.clear_policy(table, ["keep_last", "max_bytes", "expires_field", "age_from"], confirm=True)
         each = self.table(table)
         for drafts in requests:
             times = [time_in(row.fields["time"]) for row in each.rows.values() if "time" in row.fields]
@@ -401,6 +404,8 @@ class NodeAgainstModel(RuleBasedStateMachine):
 
     @rule(table=draw.picks, change=draw.policy_changes, confirm=draw.one_of(True, True, False))
     def set_policy(self, table, change, confirm):
+        if self.collected and table % 4 < 3:
+            change = {name: value for name, value in change.items() if name not in _KEEP_ROWS_FROM_WAITING}
         table, change = self.table(table), dict(change)
         if not table.partitioned:
             change = {name: value for name, value in change.items() if not name.startswith("hash_")}

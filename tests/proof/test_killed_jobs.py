@@ -6,7 +6,7 @@ from contextlib import closing
 from itertools import count
 
 import pytest
-from harness import DAY, LocalNode, changes, ledger, problems
+from harness import DAY, START_SECS, FakeClock, LocalNode, changes, ledger, problems
 from killing import is_killed_at
 from packed import exported, packed_rows
 
@@ -64,3 +64,26 @@ def test_a_job_killed_at_any_step_loses_nothing_and_resumes(tmp_path, job):
     assert len(finished[0]) == rows_left
     assert all(each in (before, finished) for each in killed)
     assert len(midway) >= (2 if job == "unpacking" else 3)
+
+
+def test_filing_that_is_killed_at_any_step_loses_nothing(tmp_path):
+    clock = FakeClock()
+    clock.jump(NOW - START_SECS - DAY)  # so that the rows have waited long enough
+    node = LocalNode(tmp_path / "start", clock)
+    with closing(node.runtime):
+        node.create_schema("S", hash_field="host", time_field="time")
+        for n in range(60):
+            node.import_rows("S", [{"host": f"h{host}", "time": NOW - 2 * DAY + n} for host in range(20)])
+        before, midway = exported(node, "S"), set()
+    for step in count():
+        home = shutil.copytree(tmp_path / "start", tmp_path / f"home-{step}")
+        was_killed = is_killed_at(step, home, "sweep", short_slices=True)
+        node = LocalNode(home, Clock())
+        with closing(node.runtime):
+            assert (exported(node, "S"), problems(node)) == (before, [])
+            midway.add(packed_rows(node))
+            node.tick()
+            assert (exported(node, "S"), packed_rows(node), problems(node)) == (before, 1200, [])
+        if not was_killed:
+            break
+    assert len(midway) >= 3

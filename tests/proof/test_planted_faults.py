@@ -8,13 +8,14 @@ from model_clocks import Clocks
 from model_inputs import Draft, Moment, Write
 from model_machine import NodeAgainstModel
 
+from node.errors import NodeError
 from node.retention import cadence, clock_guard
 from node.stats import fold
 from node.store.catalog import audit
 from node.store.expiry import caps, selection
 from node.store.expiry.claims import View
 from node.store.expiry.rules import Pins, Rules
-from node.store.rows import columns, packing
+from node.store.rows import columns, inbox, packing, shredding
 from node.store.rows.blocks import Packed
 from node.store.rows.counters import Partition
 from node.upkeep.self_check import SelfCheck
@@ -39,11 +40,14 @@ def history(machine):
     first = [(draft(secs=-secs), None) for secs in (0, 5, 1, 9, 3, 7)]
     yield machine.create_schemas(["HashSeries"], {"ttl_seconds": 60}, first, run=30, block_rows=5, packs_at_once=True)
     yield machine.set_policy(0, {"roll_up_seconds": 3600}, confirm=True)
+    yield machine.collect(0, [[draft("a"), draft("new")]] * 6, filing_steps=0)
     yield machine.pin(0, draft(), 2, "row", pinned=True)
     yield machine.pin(0, draft("b"), None, "partition", pinned=True)
     yield put("a", -100, "time:90000")  # its lifetime keeps this row plain
     for early in (1, 0, 0, 0):
         yield machine.sweep_at_a_boundary(0, early)
+    yield machine.wait(4 * SECOND)
+    yield machine.sweep(short_slices=False)
     yield put("a", 0, "time:1")
     yield machine.set_policy(0, {"ttl_seconds": 60, "grace_seconds": 60, "keep_last": 4}, confirm=True)
     yield machine.wait(SECOND)
@@ -140,6 +144,18 @@ def test_unpacking_that_leaves_the_row_in_its_block_is_caught(monkeypatch, tmp_p
 
     plant(monkeypatch, packing, "unpack", faulty)
     assert_caught(tmp_path, "problems|visible rows|stored rows")
+
+
+def test_removing_a_partition_whose_rows_still_wait_is_caught(monkeypatch, tmp_path):
+    real = inbox.Inbox.rows
+    monkeypatch.setattr(inbox.Inbox, "rows", lambda waiting, *part, top=None: 0 if top else real(waiting, *part))
+    assert_caught(tmp_path, "stored rows")
+
+
+def test_shredding_the_body_of_a_live_block_is_caught(monkeypatch, tmp_path):
+    plant(monkeypatch, shredding, "_ranges", lambda real, ids: [(first, last + 99) for first, last in real(ids)])
+    with pytest.raises(NodeError, match="damaged"):
+        replay(tmp_path)
 
 
 def test_a_missing_audit_row_is_caught(monkeypatch, tmp_path):

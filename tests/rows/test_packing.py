@@ -1,77 +1,14 @@
 """Packing changes how a series is stored, and nothing that a user can see."""
 
 import json
-from datetime import datetime, timedelta, timezone
+import random
 
 import pytest
-import zstandard
-from harness import DAY, START_SECS, FakeClock, LocalNode, ledger, problems, run_sql
-from packed import exported, packed_rows, pin
+from harness import START_SECS, FakeClock, LocalNode, ledger, problems, run_sql
+from odd_rows import CASES, FIRST, ROWS
+from packed import exported, packed_rows, pin, stored_bytes
 
 from node.errors import Conflict
-
-ROWS = 150
-FIRST = START_SECS - 1000
-
-
-def iso(n, hours=0, **options):
-    return datetime.fromtimestamp(FIRST + n, timezone(timedelta(hours=hours))).isoformat(**options)
-
-
-TIMES = {
-    "seconds": lambda n: FIRST + n,
-    "milliseconds": lambda n: FIRST * 10**3 + n * n,
-    "microseconds": lambda n: FIRST * 10**6 + n,
-    "nanoseconds": lambda n: FIRST * 10**9 + 7 * n,
-    "whole nanoseconds": lambda n: (FIRST + n) * 10**9,
-    "gaining a digit": lambda n: 10**9 - 70 + n,
-    "floats": lambda n: FIRST + n / 4,
-    "whole floats among integers": lambda n: FIRST + (float(n) if n % 50 == 9 else n),
-    "digits as text": lambda n: str(FIRST + n),
-    "Z": lambda n: iso(n).replace("+00:00", "Z"),
-    "a space and no zone": lambda n: iso(n, sep=" ")[:19],
-    "an offset": lambda n: iso(n, -3.5),
-    "an offset of under an hour": lambda n: iso(n, -0.5).replace("-00:30", "-0030"),
-    "an offset that changes": lambda n: iso(n, 1 + n // 100),
-    "three decimals": lambda n: iso(n / 8, timespec="milliseconds"),
-    "decimals where needed": lambda n: iso(n / 8),
-    "nine decimals": lambda n: f"{iso(0)[:19]}.{n * 333:09}Z",
-    "a day each": lambda n: iso(-n * DAY)[:10],
-    "all equal": lambda n: FIRST,
-    "equal in threes": lambda n: iso(n // 3),
-}
-VALUES = [
-    0,
-    1,
-    1.0,
-    True,
-    None,
-    -0.0,
-    2**63 - 1,
-    2**64 - 1,
-    -(2**63),
-    10**40,
-    0.1 + 0.2,
-    5e-324,
-    1.7976931348623157e308,
-]
-VALUES += [1e22, "", "1", "[]", 'a "line"\nand\\a\0b\u2028é😀', [], {}, [[1.0, {"b": None, "a": []}]]]
-FIELDS = {
-    "none": lambda n: {},
-    "odd values": lambda n: {"v": VALUES[n % len(VALUES)], "w": VALUES[n // 7 % len(VALUES)]},
-    "odd flat values": lambda n: {"v": VALUES[n % (len(VALUES) - 3)]},
-    "mixed shapes": lambda n: [{}, {"a": 1, "b": 2}, {"b": 2, "a": 1}, {"a": None}][n % 4],
-    "a change of shape": lambda n: {f"v{n // 50}": n},
-    "over 256 shapes": lambda n: {f"v{n}": n},
-    "wide rows": lambda n: {f"v{column}": n for column in range(300)},
-    "rows either side of the largest": lambda n: {"text": "x" * (4000 + n)},
-    "a number as the hash": lambda n: {"host": 7 if n % 3 else "7"},
-}
-CASES = {f"times: {name}": [{"host": "é", "time": time(n)} for n in range(ROWS)] for name, time in TIMES.items()}
-CASES |= {
-    f"fields: {name}": [{"host": "a", "time": FIRST + n} | fields(n) for n in range(2 * ROWS)]
-    for name, fields in FIELDS.items()
-}
 
 
 @pytest.fixture
@@ -201,28 +138,14 @@ def test_a_batch_that_fails_leaves_the_packed_rows_that_it_had_overwritten(node)
     assert (node.sweep().rows_reaped, exported(node), problems(node)) == (0, before, [])
 
 
-def blocks_in(data):
-    """What each zstd frame anywhere in these bytes holds, be it in a live page or not."""
-    magic = zstandard.FRAME_HEADER
-    for after in data.split(magic)[1:]:
-        try:
-            yield zstandard.ZstdDecompressor().decompressobj().decompress(magic + after)
-        except zstandard.ZstdError:
-            continue
-
-
 @pytest.mark.parametrize("then", ["checkpoint", "compact"])
 @pytest.mark.parametrize("how", ["sweep", "delete", "overwrite"])
 def test_erased_packed_rows_leave_no_bytes(node, how, then):
-    def contents():
-        files = [path.read_bytes() for path in node.home.path.rglob("*") if path.is_file()]
-        return b"".join(part for data in files for part in (data, *blocks_in(data)))
-
     node.series()
     # The secrets fill a whole block, and part of the next.
     texts = {age: f"{'SECRET' if age > 100 else 'KEPT'}{age}" for age in range(200, 0, -1)}
     node.import_rows("Series", [{"host": "a", "time": at(age), "text": text} for age, text in texts.items()])
-    assert (packed_rows(node), contents().count(b"SECRET") >= 100) == (200, True)
+    assert (packed_rows(node), stored_bytes(node).count(b"SECRET") >= 100) == (200, True)
     if how == "sweep":
         node.set_retention("Series", "100s", confirm=True)
         node.sweep()
@@ -231,4 +154,32 @@ def test_erased_packed_rows_leave_no_bytes(node, how, then):
     else:
         node.put_many("Series", [{"host": "a", "time": at(age)} for age in range(200, 100, -1)], replace=True)
     node.cli("compact") if then == "compact" else node.restart()
-    assert (contents().count(b"SECRET"), contents().count(b"KEPT") >= 100) == (0, True)
+    assert (stored_bytes(node).count(b"SECRET"), stored_bytes(node).count(b"KEPT") >= 100) == (0, True)
+
+
+@pytest.mark.parametrize("then", ["the self-check", "a backup", "compaction"])
+def test_a_pass_that_is_cut_short_leaves_no_bytes_for_long_or_in_any_copy(node, monkeypatch, then):
+    monkeypatch.setattr("node.retention.throttle.Throttle.should_stop", lambda self: True)
+    node.series()
+    node.import_rows("Series", [{"host": "a", "time": at(age), "text": f"AGE{age}."} for age in range(3000, 0, -1)])
+    node.tick()  # so that the node's own schema has had its pass
+    node.set_retention("Series", "100s", confirm=True)
+    node.one_round()
+    node.cli("schema-retention", "pause")
+    node.restart()
+    assert (100 < node.stored() < 3000, b"AGE3000." in stored_bytes(node), problems(node)) == (True, True, [])
+    before = exported(node)
+    if then == "the self-check":
+        node.tick()
+    else:
+        node.cli(*(["compact"] if then == "compaction" else ["backup", "create", node.home.path.parent / "backups"]))
+    node.restart()
+    assert (b"AGE3000." in stored_bytes(node), exported(node), problems(node)) == (False, before, [])
+
+
+def test_no_block_has_a_page_to_itself_and_leaves_much_of_it_empty(node):
+    node.series()
+    noise = random.Random(0)
+    node.import_rows("Series", [{"host": "a", "time": at(n), "v": noise.randbytes(66).hex()} for n in range(6400)])
+    ((stored, pages),) = run_sql(node.home, "SELECT sum(payload), sum(pgsize) FROM dbstat WHERE name = 'block_bodies'")
+    assert (packed_rows(node), stored / pages > 0.75) == (6400, True)

@@ -9,7 +9,7 @@ import msgspec
 from node.store.catalog import audit
 from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
-from node.store.engine.session import Session
+from node.store.engine.session import Session, WrongErasure
 from node.store.rows import appending, blocks, inbox, packing, partitions
 from node.store.rows.appending import NewRows
 from node.store.rows.columns import Columns
@@ -113,7 +113,9 @@ def _insert(session: Session, owners: Sequence[Partition], runs: Sequence[Column
 
 
 def _clear(session: Session, waiting: Inbox) -> None:
-    for label, rows, at_us in waiting.damaged():
+    if not (damaged := waiting.damaged()) and (left := inbox.counted_rows(session)):
+        raise WrongErasure(f"the inbox was to be cleared, but {left} of its rows were not filed")
+    for label, rows, at_us in damaged:
         audit.record_change(session, at_us, label, "damaged", {"rows": rows, "written_at": format_time(at_us)}, None)
     inbox.clear(session)
     session.parts_to_file = None

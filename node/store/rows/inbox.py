@@ -249,6 +249,10 @@ def count(session: Session, schema_id: int, rows: int, disk: int = 0) -> None:
     session.run(ADD_TO_CLASS, (schema_id, WAITING, rows, 0, disk, 0))
 
 
+def counted_rows(session: Session) -> int:
+    return int(session.one("SELECT total(rows) FROM classes WHERE class = ?", (WAITING,)))
+
+
 def first_delivery_us(session: Session) -> int | None:
     found: int | None = session.one("SELECT at FROM inbox WHERE id = 1")
     return found

@@ -1,0 +1,243 @@
+"""Small requests wait whole in the inbox, which changes nothing that a user can see."""
+
+import signal
+import threading
+from unittest.mock import patch
+
+import pytest
+from harness import DAY, HOUR, START_SECS, FakeClock, LocalNode, changes, ledger, problems, run_sql
+from odd_rows import CASES
+from packed import between_slices, exported, packed_rows, stored_bytes
+
+from node.errors import DiskFull
+from node.store.engine.session import WrongErasure
+from node.store.engine.writer import WriteEngine
+from node.store.rows import filing, inbox
+
+HOSTS = ("a", "b", "c")
+
+
+def waiting_rows(node):
+    return int(run_sql(node.home, "SELECT total(rows) FROM classes WHERE class = ?", (inbox.WAITING,))[0][0])
+
+
+def collect(node, minutes, hosts=HOSTS, schema="Series"):
+    """A request for each minute, counted from the start of the test."""
+    for n in minutes:
+        rows = [{"host": host, "time": START_SECS + 60 * n, "v": n, "note": f"{host} at {n}."} for host in hosts]
+        assert node.import_rows(schema, rows).imported == len(hosts)
+
+
+@pytest.fixture
+def series(node):
+    node.series()
+    node.set_retention("Series", "1d")
+    return node
+
+
+@pytest.fixture
+def plain(tmp_path):
+    node = LocalNode(tmp_path / "plain", FakeClock())
+    node.runtime.daemon = False  # so it has no use for the inbox
+    yield node
+    node.stop()
+
+
+@pytest.mark.parametrize("rows", CASES.values(), ids=CASES)
+def test_every_value_and_spelling_of_a_time_survives_the_inbox(node, plain, rows):
+    for each in (node, plain):
+        each.series()
+        for start in range(0, 90, 6):
+            others = [row | {"host": "other", "more": [1]} for row in rows[start : start + 6]] * (start % 4 == 0)
+            assert not each.import_rows("Series", rows[start : start + 6] + others).rejected
+    assert run_sql(node.home, "SELECT 1 FROM inbox") or len(str(rows[0])) > 2000
+    expected = exported(plain)
+    assert exported(node) == expected
+    inbox._shared.cache_clear()  # as in another process
+    assert (exported(node), problems(node)) == (expected, [])
+    node.runtime.long_jobs.empty_inbox()
+    assert (exported(node), waiting_rows(node), problems(node)) == (expected, 0, [])
+
+
+COMMANDS = (
+    "export --schema Series",
+    "query --schema Series --hash b --desc --limit 30",
+    f"query --schema Series --since {START_SECS - 45 * 60} --until {START_SECS - 9 * 60}",
+    f"query --schema Series --since {START_SECS - 45 * 60} --count",
+    "query --schema Series --hash new --count",
+    f"get --schema Series --hash c --range {START_SECS - 120}",
+    "stats --schema Series --field v --by host --every 10m",
+    "partitions --schema Series",
+    f"schema-retention explain --schema Series --hash new --range {START_SECS - 60}",
+    "schema-retention set --schema Series --ttl 15m --dry-run",
+    "schema-retention set --schema Series --keep-last 7 --dry-run",
+    "schema-retention set --schema Series --max-bytes 900B --age-from written --dry-run",
+    f"delete --schema Series --since {START_SECS - 600} --dry-run",
+    "sweep --dry-run",
+)
+
+
+@pytest.mark.parametrize("later", [0, DAY - 300], ids=["alive", "partly expired"])
+def test_no_command_can_tell_waiting_rows_from_filed_ones(series, plain, later):
+    plain.series()
+    plain.set_retention("Series", "1d")
+    for each in (series, plain):
+        collect(each, range(-60, -40))
+        each.runtime.long_jobs.empty_inbox()
+        collect(each, range(-40, -20))
+        collect(each, range(-20, 0), (*HOSTS, "new"))
+        each.clock.advance(later)
+    plain.runtime.daemon = True
+    expected, seen = [plain.cli(*command.split()).stdout for command in COMMANDS], set()
+
+    def look(slices):
+        seen.add(waiting_rows(series))
+        assert ([series.cli(*command.split()).stdout for command in COMMANDS], problems(series)) == (expected, [])
+
+    look(0)
+    with patch.object(filing, "_ROWS_A_STEP", 30), between_slices(look):
+        series.runtime.long_jobs.empty_inbox()
+    look(0)
+    assert (max(seen), min(seen), len(seen) > 3) == (140, 0, True)
+
+
+def test_rows_wait_for_an_hour_or_until_they_fill_blocks(series, clock):
+    collect(series, range(-200, -140))
+    clock.advance(HOUR - 1)
+    series.tick()
+    assert (waiting_rows(series), packed_rows(series)) == (180, 0)
+    clock.advance(1)
+    series.tick()
+    assert (waiting_rows(series), packed_rows(series)) == (0, 180)
+    collect(series, range(-140, -11))
+    assert (waiting_rows(series), packed_rows(series), run_sql(series.home, "SELECT count(*) FROM inbox")) == (
+        3,
+        180 + 3 * 128,
+        [(1,)],
+    )
+
+
+@pytest.mark.parametrize("policy", [{"ttl": "90m"}, {"keep_last": 9}, {"max_bytes": 9999}, {"expires_field": "v"}])
+def test_rows_that_the_sweep_must_soon_see_do_not_wait(node, policy):
+    node.series()
+    node.set_retention("Series", **policy)
+    collect(node, range(3))
+    assert (waiting_rows(node), node.count("Series")) == (0, 9)
+
+
+def test_other_writes_meet_the_waiting_rows(series):
+    collect(series, range(20))
+    again = [{"host": "a", "time": START_SECS + 60, "v": 1, "note": "a at 1."}]
+    assert series.import_rows("Series", again).unchanged == 1
+    series.update("Series", {"host": "b", "time": START_SECS + 120, "v": -2})
+    series.put("Series", {"host": "c", "time": START_SECS + HOUR})
+    assert series.get("Series", "b", START_SECS + 120) == {
+        "host": "b",
+        "time": START_SECS + 120,
+        "v": -2,
+        "note": "b at 2.",
+    }
+    assert ([series.count("Series", host) for host in HOSTS], problems(series)) == ([20, 20, 21], [])
+
+
+@pytest.mark.parametrize("how", ["sweep", "sweep after a write", "one row", "a span", "truncate"])
+def test_an_erased_row_leaves_no_bytes_in_the_inbox(series, clock, how):
+    collect(series, range(20))
+    assert b"a at 3." in stored_bytes(series)
+    if how.startswith("sweep"):
+        if how != "sweep":  # which files that partition alone
+            series.put("Series", {"host": "a", "time": START_SECS + HOUR})
+        clock.advance(DAY + 200)
+        assert series.sweep("Series").rows_reaped == 12
+    elif how == "one row":
+        assert series.delete("Series", "a", START_SECS + 180)
+    elif how == "a span":
+        series.delete_rows("Series", until=START_SECS + 200, confirm=True)
+    else:
+        series.cli("schema", "truncate", "Series", "--yes")
+    series.restart()
+    assert (b"a at 3." in stored_bytes(series), b"a at 4." in stored_bytes(series)) == (False, how != "truncate")
+
+
+def test_rows_that_expire_while_they_wait_are_rolled_up_once(series, clock):
+    series.create_schema("Hourly", hash_field="host", time_field="time")
+    series.set_retention("Series", roll_up_seconds=HOUR, into="Hourly")
+    collect(series, range(20))
+    clock.advance(2 * DAY)
+    assert (waiting_rows(series), series.count("Series")) == (60, 0)
+    series.tick()
+    assert [(row["v_count"], row["v_sum"]) for row in series.query("Hourly")] == [(20, 190)] * 3
+    assert (series.stored(), sum(entry.keys for entry in ledger(series, "Series")), problems(series)) == (0, 60, [])
+
+
+@pytest.mark.parametrize("old_rows", [2, 70], ids=["short", "packed"])
+def test_a_partition_outlives_its_filed_rows_while_others_wait(series, clock, old_rows):
+    series.series(ages=range(DAY - 99, DAY - 99 + old_rows))
+    collect(series, range(5), ["a"])
+    clock.advance(100)
+    assert (series.sweep("Series").rows_reaped, waiting_rows(series)) == (old_rows, 5)
+    assert ([row["v"] for row in series.query("Series")], problems(series)) == ([0, 1, 2, 3, 4], [])
+
+
+def test_a_new_partition_does_not_inherit_the_rows_of_one_that_has_gone(series, clock):
+    series.tick()  # so that the last partition is not one of the node's own
+    collect(series, [0], ["stays", "z"])
+    series.put("Series", {"host": "z", "time": START_SECS}, ttl="1s", replace=True)
+    clock.advance(2)
+    assert series.sweep("Series").rows_reaped == 1
+    collect(series, [1], ["new"])
+    assert ([row["note"] for row in series.query("Series")], problems(series)) == (["new at 1.", "stays at 0."], [])
+
+
+def test_a_request_that_was_rolled_back_is_never_read(series):
+    collect(series, [0])
+    with patch.object(WriteEngine, "_commit", side_effect=DiskFull("No room.", "")), pytest.raises(DiskFull):
+        collect(series, [1])
+    assert [row["v"] for row in series.query("Series", "a")] == [0]
+    collect(series, [2, 3])
+    series.runtime.long_jobs.empty_inbox()
+    assert ([row["v"] for row in series.query("Series", "a")], problems(series)) == ([0, 2, 3], [])
+
+
+def test_the_inbox_is_not_cleared_while_a_row_is_unfiled(series):
+    collect(series, range(3))
+    with patch.object(inbox.Inbox, "parts", lambda _: [1]), pytest.raises(WrongErasure):
+        series.runtime.long_jobs.empty_inbox()
+    assert (series.count("Series"), len(exported(series).splitlines()), problems(series)) == (9, 9, [])
+
+
+def test_a_restored_copy_does_not_share_later_requests(series, spare_node, folder):
+    collect(series, [0])
+    series.cli("backup", "create", folder)
+    spare_node.cli("backup", "restore", folder)
+    collect(series, [1])
+    collect(spare_node, [2])
+    assert [[row["v"] for row in each.query("Series", "a")] for each in (series, spare_node)] == [[0, 1], [0, 2]]
+
+
+def test_a_damaged_request_is_named_and_costs_no_other_row(series):
+    collect(series, range(3))
+    run_sql(series.home, "UPDATE inbox SET body = x'00' WHERE id = 2")
+    assert problems(series) == ["Series: 3 rows that were written at 2027-01-15T08:00:00Z are damaged"]
+    inbox._shared.cache_clear()  # as after a restart
+    series.runtime.long_jobs.empty_inbox()
+    assert ([row["v"] for row in series.query("Series", "a")], series.stored(), problems(series)) == ([0, 2], 6, [])
+    assert (changes(series)[0].action, changes(series)[0].before["rows"]) == ("damaged", 3)
+
+
+def test_a_reader_sees_whole_requests_while_they_come_and_are_filed(series):
+    writer = threading.Thread(target=collect, args=(series, range(600)))
+    writer.start()
+    while writer.is_alive():
+        groups = series.stats("Series", "v", by=["host"]).groups
+        assert len({group.count for group in groups}) <= 1
+        assert all(group.sum == sum(range(group.count)) for group in groups)
+    assert (series.count("Series"), packed_rows(series) > 1000) == (1800, True)
+
+
+def test_waiting_rows_outlive_a_kill_and_are_read_with_no_daemon(daemon):
+    daemon.client.create_schema("Series", hash_field="host", time_field="time")
+    collect(daemon.client, range(-9000, -8995))
+    daemon.stop(signal.SIGKILL)
+    assert (waiting_rows(daemon), len(daemon.run("query", "--schema", "Series").stdout.splitlines())) == (15, 15)
+    assert "OK: 15 rows" in daemon.run("verify").stdout
