@@ -26,8 +26,8 @@ def _frames_in(data):
             continue
 
 
-def stored_bytes(node):
-    files = [path.read_bytes() for path in node.home.path.rglob("*") if path.is_file()]
+def stored_bytes(folder):
+    files = [path.read_bytes() for path in folder.rglob("*") if path.is_file()]
     return b"".join(part for data in files for part in (data, *_frames_in(data)))
 
 

@@ -46,17 +46,21 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
     check_batch_size(batch, limits.IMPORT_ROWS)
     resume = Resume.parse(request.resume)
     with node.store.reading() as tx:
-        schema, is_due = users_schema(tx, request.schema), tx.inbox_is_due(node.guard.now_us(), len(batch))
-    if is_due:
-        node.long_jobs.empty_inbox()
-    waiting = runs.runs(schema, batch, numbers_ties=add is None)[::-1]
+        schema = users_schema(tx, request.schema)
+    # Only a daemon is there later to file what waits in the inbox, and a large request gains nothing by it.
+    if may_wait := node.daemon and schema.takes_deliveries and len(batch) <= _MOST_WAITING_ROWS:
+        node.long_jobs.empty_inbox_if_due(more_rows=len(batch))
+        may_wait = node.store.has_room_for_inbox()
+    if request.replace:
+        node.long_jobs.empty_inbox_of([request.schema])
+    left = runs.runs(schema, batch, numbers_ties=add is None)[::-1]
     total, start, slice_rows = Imported(), 0, _FIRST_SLICE_ROWS
-    while waiting:
-        run = waiting[-1].slice(batch, start, slice_rows)
-        if (start := start + len(run.indexes)) == len(waiting[-1].indexes):
-            start, waiting = 0, waiting[:-1]
-        work = _Slice(node, request, schema, batch, add, resume, run)
-        report, resume = node.store.write(work.store, durable=not waiting, grows=True)
+    while left:
+        run = left[-1].slice(batch, start, slice_rows)
+        if (start := start + len(run.indexes)) == len(left[-1].indexes):
+            start, left = 0, left[:-1]
+        work = _Slice(node, request, schema, batch, add, resume, run, may_wait)
+        report, resume = node.store.write(work.store, durable=not left, grows=True)
         node.rows_written += report.imported + report.replaced
         for count in _COUNTS:
             setattr(total, count, getattr(total, count) + getattr(report, count))
@@ -73,12 +77,20 @@ class _Slice:
     """The rows that one transaction stores."""
 
     def __init__(
-        self, node: Node, request: Import, schema: Schema, batch: Batch, add: AddRow | None, before: Resume, run: Run
+        self,
+        node: Node,
+        request: Import,
+        schema: Schema,
+        batch: Batch,
+        add: AddRow | None,
+        before: Resume,
+        run: Run,
+        may_wait: bool,
     ) -> None:
         self._node, self._request, self._schema, self._batch, self._before = node, request, schema, batch, before
         self._add = add or partial(_add, replace=request.replace)
         self._matches = add is None and not request.replace
-        self._run, self.rows = run, len(run.indexes)
+        self._run, self.rows, self._may_wait = run, len(run.indexes), may_wait
         self._began_us, self._others_waited = 0, False
 
     def store(self, tx: Writing) -> tuple[Imported, Resume]:
@@ -105,9 +117,7 @@ class _Slice:
         return max(min(self.rows * wanted_us // held_us, 4 * self.rows), 1)
 
     def _in_bulk(self, loader: Loader, new: NewRows, written: range, report: Imported) -> None:
-        # Only a daemon is there later to file what waits in the inbox, and a large request gains nothing by it.
-        may_wait = self._node.daemon and len(self._batch) <= _MOST_WAITING_ROWS
-        left, report.already_expired = loader.rows.append(new, written, may_wait=may_wait)
+        left, report.already_expired = loader.rows.append(new, written, may_wait=self._may_wait)
         report.imported = self.rows - len(left)
         start, plain = 0, list[int]()
         while start < len(left):

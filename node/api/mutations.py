@@ -63,6 +63,8 @@ def _commit(node: Node, mutations: list[Mutation], ttl: str | None, before: Resu
             results[-1].erased += loader.finish()
         return results, part
 
+    if erasing := {each.schema for each in mutations if each.replace or each.mutation_type in _REMOVALS}:
+        node.long_jobs.empty_inbox_of(erasing)
     done = node.store.write(
         work,
         durable=any(mutation.durability != "queued" for mutation in mutations),

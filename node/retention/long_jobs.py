@@ -1,6 +1,6 @@
 """Re-indexing, erasing by request and packing. Each goes in slices, as the sweep does, so writers barely wait."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from math import inf
 from time import perf_counter, sleep
@@ -42,7 +42,7 @@ class LongJobs:
     def erase(self, schema: Schema, rows: int, start: Callable[[], int]) -> int:
         """Carry out the erasing that `start` stores and numbers. Returns how many rows it took."""
         with self._state.standing_back([schema.id]):
-            self.empty_inbox()
+            self.empty_inbox_of([schema.label])
             id = start()
             with activity.track(f"Erasing {schema.label}", rows) as progress:
 
@@ -50,7 +50,7 @@ class LongJobs:
                     current = tx.reload(schema)
                     if (erasing := next((e for e in tx.erasings_under_way(current) if e.id == id), None)) is None:
                         raise Conflict(f"{schema.label} was replaced while its rows were being erased.", "Try again.")
-                    tx.erase_step(current, erasing, now_us)
+                    tx.erase_step(current, erasing, now_us, disk_is_full=self._store.full)
                     progress.done = erasing.rows
                     return not erasing.finished
 
@@ -79,7 +79,7 @@ class LongJobs:
         """One step of the schema's unfinished work. False when none may be done now."""
         work = self._next_step(tx, schema)
         if isinstance(work, Erasing):
-            tx.erase_step(schema, work, now_us)
+            tx.erase_step(schema, work, now_us, disk_is_full=self._store.full)
         elif work:
             self._reindex_step(tx, schema, now_us)
         return bool(work)
@@ -101,19 +101,30 @@ class LongJobs:
         return not schema.ready
 
     def empty_inbox(self, seconds: float = inf) -> bool:
-        """True when there is more. A change that needs it empty would otherwise do this in one long transaction."""
+        """True when there is more."""
         return self._run(lambda tx, now_us: tx.filing_step(), seconds, _MOST_PACKING_STEPS)
 
-    def empty_inbox_if_due(self, seconds: float) -> bool:
+    def empty_inbox_if_due(self, seconds: float = inf, more_rows: int = 0) -> bool:
+        """`more_rows` are about to come."""
         with self._store.reading() as tx:
-            is_due = tx.inbox_is_due(self._guard.now_us())
+            is_due = tx.inbox_is_due(
+                self._guard.now_us(), more_rows, is_short_of_room=not self._store.has_room_for_inbox()
+            )
         return is_due and self.empty_inbox(seconds)
+
+    def empty_inbox_of(self, names: Iterable[str]) -> None:
+        """Before erasing rows of these schemas, which would otherwise do this in one long transaction."""
+        with self._store.reading() as tx:
+            has_rows = tx.inbox_has_rows_of(names)
+        if has_rows:
+            self.empty_inbox()
 
     def shred(self, seconds: float) -> bool:
         """Finish overwriting what a pass that was cut short has erased. True when there is more."""
         with self._store.reading() as tx:
-            has_work = tx.has_bodies_to_shred()
-        return has_work and self._run(lambda tx, now_us: tx.shredding_step(), seconds)
+            if tx.schema_to_shred() is None:
+                return False
+        return self._run(lambda tx, _: tx.shredding_step(tx.schema_to_shred(), disk_is_full=self._store.full), seconds)
 
     def pack(self, seconds: float) -> bool:
         """True when there is more."""

@@ -42,7 +42,7 @@ class Job:
         self.throttle = Throttle(store)
         self.outcome = SweptSchema()
         self.done = False
-        self.asked_for = self.has_erased_all = False
+        self.asked_for = self.is_shredding = False
         self.place = SweepPlace()
         self.archiving: Archiving | None = None
         self.awaited: Event | None = None  # what the job waits for, when that is not the passing of time
@@ -52,7 +52,7 @@ class Job:
 
     def start_again(self) -> None:
         """Forget how far the job has come, so that it looks at every row afresh."""
-        self.place, self.archiving, self.awaited, self.has_erased_all = SweepPlace(), None, None, False
+        self.place, self.archiving, self.awaited = SweepPlace(), None, None
 
 
 class _Slice(NamedTuple):
@@ -118,7 +118,7 @@ class Slicer:
             if not self._store.full and tx.inbox_has_expired_rows(schema, clock.sweep_us):
                 tx.filing_step()
                 return 0.0
-            if not (job.has_erased_all or self._is_archived(schema, job, clock)):
+            if not self._is_archived(schema, job, clock):
                 return _SHIPPING_WAIT_SECS
             sliced = self._slice(tx, schema, job, config, clock)
         self._record(job, sliced, clock.sweep_us)
@@ -147,27 +147,28 @@ class Slicer:
                 return _Slice(wait_secs=wait_secs)
             most_rows = min(most_rows, int(bucket.rows) // keys * keys)
         rows = batches = size = shreds = 0
+        is_full = self._store.full
         rollup, archiving, throttle = fold.target(tx, schema), job.archiving, job.throttle
         # Which rows a cap counts depends on the time, so neither time is safe for it while they disagree.
         due_us, caps = archiving.scope(clock) if archiving else (clock.sweep_us, not clock.step_us)
         while rows + keys <= most_rows and size < _MOST_SLICE_BYTES and not state.backup_running:
-            # On a full disk each step must give its room back at once.
-            if tx.shredding_step(only_if_enough=not (job.has_erased_all or self._store.full)):
-                if throttle.should_stop() or (shreds := shreds + 1) == _MOST_SHREDDING_STEPS:
-                    return _Slice(rows, batches, shredded=True)
+            # On a full disk, what has been erased must give its room back at once.
+            if job.is_shredding or is_full or tx.has_enough_to_shred(schema.id):
+                job.is_shredding = tx.shredding_step(schema.id, disk_is_full=is_full)
+            if job.is_shredding:
+                if (shreds := shreds + 1) == _MOST_SHREDDING_STEPS or is_full or throttle.should_stop():
+                    break
                 continue
-            if job.has_erased_all:
-                return _Slice(rows, batches, bool(shreds), finished=True)
             empty = Due("", keys, most_rows - rows, throttle.step_size())
             due = tx.next_due(schema, due_us, job.place, empty, caps=caps)
-            step_size = due.size if due else 0
+            step_size = due.steps if due else 0
             if archiving:
                 due = archiving.only_archived(tx, schema, due)
             if due is None:
-                if archiving and not archiving.end_shipment(tx, schema, clock):
-                    break
-                job.has_erased_all = True
-                continue
+                job.is_shredding = tx.shredding_step(schema.id, disk_is_full=is_full)
+                if job.is_shredding:
+                    return _Slice(rows, batches, shredded=True)
+                return _Slice(rows, batches, bool(shreds), not archiving or archiving.end_shipment(tx, schema, clock))
             folded = tx.groups_of(schema, due) if rollup else []
             rows += tx.erase(schema, due, SWEEP, clock.now_us)
             if rollup:

@@ -19,16 +19,20 @@ CREATE TABLE blocks (
 -- An id is never given out twice, so nothing that still names an erased block can reach a live one.
 CREATE TABLE block_bodies (id INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL);
 -- The bodies of blocks that the sweep has erased, and is about to overwrite. See rows/shredding.py.
-CREATE TABLE erased_bodies (id INTEGER PRIMARY KEY, ids TEXT NOT NULL, largest INTEGER NOT NULL);
+CREATE TABLE erased_bodies (
+    schema INTEGER, first INTEGER, last INTEGER NOT NULL, body_bytes INTEGER NOT NULL, PRIMARY KEY (schema, first)
+) WITHOUT ROWID;
 
 -- New rows, a request at a time, before they are filed in their partitions. See rows/inbox.py.
 CREATE TABLE inbox (
     id INTEGER PRIMARY KEY,  -- from 1, with no gaps, since the table is only ever cleared whole
     token INTEGER NOT NULL,  -- random, to tell whether a decoded copy is of this very delivery
     schema INTEGER NOT NULL, at INTEGER NOT NULL, rows INTEGER NOT NULL,
-    last_part INTEGER NOT NULL,  -- no partition id up to this may be given out again while the inbox names it
     body BLOB NOT NULL
 );
+
+-- No partition's id is given out twice, since the inbox may still name one that has gone.
+INSERT INTO meta SELECT 'last_partition', coalesce(max(id), 0) FROM partitions;
 
 ALTER TABLE partitions ADD COLUMN disk INTEGER NOT NULL DEFAULT 0;  -- about how much space its rows take
 ALTER TABLE partitions ADD COLUMN packed INTEGER NOT NULL DEFAULT 0;  -- its rows that are in blocks

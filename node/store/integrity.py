@@ -15,7 +15,6 @@ from node.store.rows import blocks, inbox, keys
 from node.store.rows.blocks import DamagedBlock
 from node.store.rows.orderings import PINNED_ROW, UNDATED_KEY
 from node.store.rows.reads import ALL_ROWS
-from node.values.times import format_time
 
 
 def file_problems(session: Session) -> list[str]:
@@ -34,7 +33,7 @@ def problems(session: Session) -> list[str]:
         WHERE part NOT IN (SELECT p.id FROM partitions p JOIN schemas s ON s.id = p.schema)"""
     ):
         found.append(f"{strays} rows belong to no schema")
-    erased = "SELECT value FROM erased_bodies, json_each(ids)"
+    erased = "SELECT b.id FROM erased_bodies e CROSS JOIN block_bodies b ON b.id BETWEEN e.first AND e.last"
     if strays := session.one(
         f"SELECT count(*) FROM (SELECT id FROM block_bodies EXCEPT SELECT id FROM blocks EXCEPT {erased})"
     ):
@@ -107,8 +106,7 @@ def _block_problems(session: Session, schema: Schema) -> Iterator[str]:
 def _inbox_problems(session: Session) -> Iterator[str]:
     waiting = inbox.read_afresh(session)
     if damaged := waiting.damaged():
-        for label, rows, at_us in damaged:
-            yield f"{label}: {rows} rows that were written at {format_time(at_us)} are damaged"
+        yield from (each.message for each in damaged)
     elif sum(map(waiting.rows, waiting.parts())) != inbox.counted_rows(session):
         yield "the count of the rows in the inbox is wrong"
 

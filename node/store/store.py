@@ -18,6 +18,8 @@ from node.values.units import format_size
 
 T = TypeVar("T")
 
+_ROOM_FOR_INBOX_BYTES = 64 * 1024 * 1024
+
 
 class StoreReader:
     """Needs no ownership of the home. A store that does not exist yet reads as an empty one."""
@@ -88,6 +90,10 @@ class Store(StoreReader):
         """Whether another thread is waiting for the running write transaction to end."""
         return bool(self._writer.lock.waiting)
 
+    def has_room_for_inbox(self) -> bool:
+        """Erasing a waiting row takes room, since it is filed first. So a disk that may soon be full has none."""
+        return not self.full and self.free_bytes() > _ROOM_FOR_INBOX_BYTES
+
     def require_room(self, size: int) -> None:
         if self.free_bytes() < size + MARGIN_BYTES:
             raise disk_full(self._writer.path)
@@ -102,7 +108,7 @@ class Store(StoreReader):
 
     def snapshot(self, target: Path, report: Callable[[int], None]) -> None:
         """A consistent copy with no erased byte in it, on disk when this returns. `report` gets its size so far."""
-        snapshots.shred(self._writer)
+        snapshots.drop_erased_bytes(self._writer)
         snapshots.cut(self._writer, target, report)
 
     def compact(self, report: Callable[[int], None]) -> tuple[int, int]:

@@ -42,10 +42,11 @@ class SelfCheck:
             steps["shrinking the store"] = store.shrink_step
         jobs = {
             "resuming unfinished work": node.long_jobs.resume,
-            "overwriting erased rows": node.long_jobs.shred,
             "emptying the inbox": node.long_jobs.empty_inbox_if_due,
             "packing rows": node.long_jobs.pack,
         }
+        if not node.sweeper.in_flight:
+            jobs["overwriting erased rows"] = node.long_jobs.shred
         unfinished = [self._attempt(name, partial(job, seconds_each)) for name, job in jobs.items()]
         unfinished += [self._repeat(name, step, seconds_each) for name, step in steps.items()]
         if (elapsed_us := node.guard.clock.elapsed_us()) >= self._next_minute_us:

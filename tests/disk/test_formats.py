@@ -37,6 +37,7 @@ def test_a_home_of_each_format_opens_whole(tmp_path, clock, version):
             assert next(node.export_pages(schema, include_expired=True)).rows == rows
         assert node.cli("schema-retention", "export").stdout == expected["policies"]
         assert (node.user_hash, len(ledger(node)), len(changes(node))) == tuple(expected["identity_and_audit"])
+        node.series("New", ages=range(1000))
         assert problems(node) == []
         clock.advance(40 * DAY)
         node.sweep()

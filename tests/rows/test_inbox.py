@@ -9,10 +9,15 @@ from harness import DAY, HOUR, START_SECS, FakeClock, LocalNode, changes, ledger
 from odd_rows import CASES
 from packed import between_slices, exported, packed_rows, stored_bytes
 
-from node.errors import DiskFull
+from node.errors import Conflict, DiskFull
+from node.retention.long_jobs import LongJobs
 from node.store.engine.session import WrongErasure
+from node.store.engine.space import Reserve
 from node.store.engine.writer import WriteEngine
 from node.store.rows import filing, inbox
+from node.wire import routes
+from node.wire.base import Key
+from node.wire.rows import Mutation, MutationBatch
 
 HOSTS = ("a", "b", "c")
 
@@ -53,7 +58,7 @@ def test_every_value_and_spelling_of_a_time_survives_the_inbox(node, plain, rows
     assert run_sql(node.home, "SELECT 1 FROM inbox") or len(str(rows[0])) > 2000
     expected = exported(plain)
     assert exported(node) == expected
-    inbox._shared.cache_clear()  # as in another process
+    inbox._shared.clear()  # as in another process
     assert (exported(node), problems(node)) == (expected, [])
     node.runtime.long_jobs.empty_inbox()
     assert (exported(node), waiting_rows(node), problems(node)) == (expected, 0, [])
@@ -143,7 +148,7 @@ def test_other_writes_meet_the_waiting_rows(series):
 @pytest.mark.parametrize("how", ["sweep", "sweep after a write", "one row", "a span", "truncate"])
 def test_an_erased_row_leaves_no_bytes_in_the_inbox(series, clock, how):
     collect(series, range(20))
-    assert b"a at 3." in stored_bytes(series)
+    assert b"a at 3." in stored_bytes(series.home.path)
     if how.startswith("sweep"):
         if how != "sweep":  # which files that partition alone
             series.put("Series", {"host": "a", "time": START_SECS + HOUR})
@@ -156,7 +161,10 @@ def test_an_erased_row_leaves_no_bytes_in_the_inbox(series, clock, how):
     else:
         series.cli("schema", "truncate", "Series", "--yes")
     series.restart()
-    assert (b"a at 3." in stored_bytes(series), b"a at 4." in stored_bytes(series)) == (False, how != "truncate")
+    assert (b"a at 3." in stored_bytes(series.home.path), b"a at 4." in stored_bytes(series.home.path)) == (
+        False,
+        how != "truncate",
+    )
 
 
 def test_rows_that_expire_while_they_wait_are_rolled_up_once(series, clock):
@@ -182,11 +190,68 @@ def test_a_partition_outlives_its_filed_rows_while_others_wait(series, clock, ol
 def test_a_new_partition_does_not_inherit_the_rows_of_one_that_has_gone(series, clock):
     series.tick()  # so that the last partition is not one of the node's own
     collect(series, [0], ["stays", "z"])
-    series.put("Series", {"host": "z", "time": START_SECS}, ttl="1s", replace=True)
+    series.merge("Series", {"host": "z", "time": START_SECS}, ttl="1s")
+    clock.advance(2)
+    assert (series.sweep("Series").rows_reaped, waiting_rows(series)) == (1, 1)
+    collect(series, [1], ["stays"])
+    collect(series, [2], ["new"])
+    assert ([row["note"] for row in series.query("Series", "new")], problems(series)) == (["new at 2."], [])
+
+
+def test_a_batch_over_two_schemas_does_not_bring_back_a_deleted_row(series):
+    series.series("Other", ages=[0])
+    collect(series, [0], ["z"])
+    puts = [Mutation("Other", "put", {"host": host, "time": START_SECS - n}) for n, host in enumerate("abb", 1)]
+    puts.insert(1, Mutation("Series", "delete", key_value=Key("z", str(START_SECS))))
+    with patch.object(LongJobs, "empty_inbox_of"):  # as when the row arrives just before the batch does
+        series.call(routes.MUTATE_BATCH, MutationBatch(puts))
+    assert (series.count("Series"), series.ages("Other", "b"), problems(series)) == (0, [3, 2], [])
+
+
+def test_refused_writes_do_not_keep_the_inbox_from_emptying(series):
+    def refuse(slices):
+        assert slices < 10
+        with pytest.raises(Conflict):
+            series.compare_and_swap("Series", {"host": "x", "time": START_SECS, "v": 1}, "v", 0)
+
+    collect(series, [0], [f"h{n}" for n in range(200)])
+    with between_slices(refuse):
+        series.runtime.long_jobs.empty_inbox()
+    assert (waiting_rows(series), series.count("Series")) == (0, 200)
+
+
+@pytest.mark.parametrize(
+    ("command", "still_waiting"),
+    [
+        ("schema-retention set --schema Series --ttl 3d", 200),
+        (f"schema-retention pin --schema Series --hash h1 --range {START_SECS}", 199),
+        ("schema-retention set --schema Series --keep-last 5", 0),
+        (f"delete --schema Series --hash h1 --range {START_SECS}", 0),
+    ],
+)
+def test_no_change_files_the_whole_inbox_in_one_transaction(series, monkeypatch, command, still_waiting):
+    collect(series, [0], [f"h{n}" for n in range(200)])
+    monkeypatch.setattr(filing, "empty", None)
+    series.cli(*command.split())
+    assert (waiting_rows(series), problems(series)) == (still_waiting, [])
+
+
+def test_a_disk_that_is_nearly_full_keeps_no_rows_waiting(series):
+    collect(series, [0])
+    with patch.object(Reserve, "free_bytes", lambda _: 50 * 2**20):
+        series.tick()
+        assert waiting_rows(series) == 0
+        collect(series, [1])
+    assert (waiting_rows(series), series.count("Series")) == (0, 6)
+
+
+def test_a_backup_has_no_byte_of_a_row_that_was_swept_after_it_waited(series, clock, folder):
+    collect(series, [0])
+    series.merge("Series", {"host": "a", "time": START_SECS}, ttl="1s")
     clock.advance(2)
     assert series.sweep("Series").rows_reaped == 1
-    collect(series, [1], ["new"])
-    assert ([row["note"] for row in series.query("Series")], problems(series)) == (["new at 1.", "stays at 0."], [])
+    series.cli("backup", "create", folder)
+    assert (b"a at 0." in stored_bytes(folder), b"b at 0." in stored_bytes(folder)) == (False, True)
 
 
 def test_a_request_that_was_rolled_back_is_never_read(series):
@@ -216,13 +281,17 @@ def test_a_restored_copy_does_not_share_later_requests(series, spare_node, folde
 
 
 def test_a_damaged_request_is_named_and_costs_no_other_row(series):
-    collect(series, range(3))
+    for minute, hosts in enumerate((HOSTS, ["a", "only here"], HOSTS)):
+        collect(series, [minute], hosts)
     run_sql(series.home, "UPDATE inbox SET body = x'00' WHERE id = 2")
-    assert problems(series) == ["Series: 3 rows that were written at 2027-01-15T08:00:00Z are damaged"]
-    inbox._shared.cache_clear()  # as after a restart
+    message = "2 rows that were written to Series at 2027-01-15T08:00:00Z are damaged."
+    assert message in problems(series)
+    inbox._shared.clear()  # as after a restart
+    read = series.cli("query", "--schema", "Series", code=1)
+    assert (len(read.stdout.splitlines()), message in read.stderr) == (6, True)
     series.runtime.long_jobs.empty_inbox()
     assert ([row["v"] for row in series.query("Series", "a")], series.stored(), problems(series)) == ([0, 2], 6, [])
-    assert (changes(series)[0].action, changes(series)[0].before["rows"]) == ("damaged", 3)
+    assert (changes(series)[0].action, changes(series)[0].before) == ("damaged", {"rows": 2})
 
 
 def test_a_reader_sees_whole_requests_while_they_come_and_are_filed(series):

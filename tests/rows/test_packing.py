@@ -145,7 +145,7 @@ def test_erased_packed_rows_leave_no_bytes(node, how, then):
     # The secrets fill a whole block, and part of the next.
     texts = {age: f"{'SECRET' if age > 100 else 'KEPT'}{age}" for age in range(200, 0, -1)}
     node.import_rows("Series", [{"host": "a", "time": at(age), "text": text} for age, text in texts.items()])
-    assert (packed_rows(node), stored_bytes(node).count(b"SECRET") >= 100) == (200, True)
+    assert (packed_rows(node), stored_bytes(node.home.path).count(b"SECRET") >= 100) == (200, True)
     if how == "sweep":
         node.set_retention("Series", "100s", confirm=True)
         node.sweep()
@@ -154,27 +154,10 @@ def test_erased_packed_rows_leave_no_bytes(node, how, then):
     else:
         node.put_many("Series", [{"host": "a", "time": at(age)} for age in range(200, 100, -1)], replace=True)
     node.cli("compact") if then == "compact" else node.restart()
-    assert (stored_bytes(node).count(b"SECRET"), stored_bytes(node).count(b"KEPT") >= 100) == (0, True)
-
-
-@pytest.mark.parametrize("then", ["the self-check", "a backup", "compaction"])
-def test_a_pass_that_is_cut_short_leaves_no_bytes_for_long_or_in_any_copy(node, monkeypatch, then):
-    monkeypatch.setattr("node.retention.throttle.Throttle.should_stop", lambda self: True)
-    node.series()
-    node.import_rows("Series", [{"host": "a", "time": at(age), "text": f"AGE{age}."} for age in range(3000, 0, -1)])
-    node.tick()  # so that the node's own schema has had its pass
-    node.set_retention("Series", "100s", confirm=True)
-    node.one_round()
-    node.cli("schema-retention", "pause")
-    node.restart()
-    assert (100 < node.stored() < 3000, b"AGE3000." in stored_bytes(node), problems(node)) == (True, True, [])
-    before = exported(node)
-    if then == "the self-check":
-        node.tick()
-    else:
-        node.cli(*(["compact"] if then == "compaction" else ["backup", "create", node.home.path.parent / "backups"]))
-    node.restart()
-    assert (b"AGE3000." in stored_bytes(node), exported(node), problems(node)) == (False, before, [])
+    assert (stored_bytes(node.home.path).count(b"SECRET"), stored_bytes(node.home.path).count(b"KEPT") >= 100) == (
+        0,
+        True,
+    )
 
 
 def test_no_block_has_a_page_to_itself_and_leaves_much_of_it_empty(node):

@@ -7,7 +7,7 @@ from msgspec import Struct
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry.rules import Pins
-from node.store.rows import blocks, filing, packing, partitions, reads
+from node.store.rows import blocks, filing, inbox, packing, partitions, reads
 from node.store.rows.orderings import PINNED_ROW
 from node.store.rows.reads import Span
 from node.wire.base import Key
@@ -77,8 +77,8 @@ def remove(session: Session, schema: Schema, target: PinTarget, now_us: int) -> 
 
 def _flag_row(session: Session, schema: Schema, target: PinTarget, exempt: str, now_us: int) -> None:
     address = (target.hash, schema.position(target.key))
-    filing.empty(session, schema)
     if target.scope == "row" and (partition := partitions.get(session, schema, target.hash)):
+        filing.file(session, inbox.look(session), [partition])
         partitions.changing(session, schema, partition, now_us)
         if piece := blocks.find(session, partition.id, address[1]):
             packing.unpack(session, partition, piece)

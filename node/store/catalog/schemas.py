@@ -103,6 +103,12 @@ class Schema:
     def expired_sql(self) -> str:
         return self.rules.expired_sql(self.columns_for(self.rules.spec))
 
+    @cached_property
+    def takes_deliveries(self) -> bool:
+        """Whether its new rows may wait in the inbox. A cap must count every row, so it allows none."""
+        spec = self.spec
+        return self.info.time_series and self.ready and spec.packs and not (spec.keep_last or spec.max_bytes)
+
     @property
     def has_deadlines(self) -> bool:
         return self.own_lifetimes or self.spec.expires_field is not None

@@ -23,6 +23,7 @@ class Pool:
         return session
 
     def give_back(self, session: Session) -> None:
+        session.inbox = None
         try:
             if session.db.in_transaction:
                 session.db.execute("ROLLBACK")

@@ -91,14 +91,14 @@ class Session:
         self.partitions: dict[tuple[int, str], Any] = {}
         self.changed_partitions: list[Any] = []
         self.watches: WeakValueDictionary[int, Any] = WeakValueDictionary()
-        self.parts_to_file: list[int] | None = None  # while the inbox is being emptied
-        self.shredding: Any = None  # while erased bodies are being overwritten
+        self.last_partition: int | None = None  # an id that the next flush will store
+        self.inbox: object = None  # keeps the decoded inbox of this transaction in memory
         self.unwritten: list[Callable[[], None]] = []
         self.events: list[Event] = []
 
     def begin_writing(self) -> None:
         self.db.execute("BEGIN IMMEDIATE")
-        self.begun += 1
+        self.begun, self.inbox = self.begun + 1, None
         self.refresh()
         if len(self.partitions) > _MOST_KEPT_PARTITIONS:
             self.partitions.clear()
@@ -122,7 +122,7 @@ class Session:
         self.partitions.clear()
         self.changed_partitions.clear()
         self.unwritten.clear()
-        self.parts_to_file = self.shredding = None
+        self.last_partition = None
 
     def one(self, sql: str, params: Params = ()) -> Any:
         """The only row, bare when it has one column; None when there is no row."""

@@ -12,7 +12,7 @@ from node.store.engine.reader import explaining, stored_format
 from node.store.engine.session import Session, connect
 from node.store.engine.sql_functions import register_functions
 from node.store.engine.writer import WriteEngine
-from node.store.rows import filing, shapes, shredding
+from node.store.rows import filing, inbox, shapes, shredding
 from node.system import disk
 
 _STEPS_BETWEEN_REPORTS = 20_000
@@ -42,27 +42,27 @@ def cut(store: WriteEngine, target: Path, report: Callable[[int], None]) -> None
         store.wal.snapshots -= 1
 
 
-def shred(store: WriteEngine) -> None:
-    """A pass that was cut short may have left bytes of erased rows, which no copy may have."""
-    has_more = True
-    while has_more:
-        store.make_room()
-        with store.transaction() as session:
-            has_more = shredding.step(session)
+def drop_erased_bytes(store: WriteEngine) -> None:
+    """Those that the inbox or an unfinished pass may still hold. A full disk must not stop a backup to another."""
+
+    def step(session: Session) -> bool:
+        has_shredded = shredding.step(session, shredding.next_schema(session), disk_is_full=store.full)
+        return has_shredded or (not store.full and filing.step(session))
+
+    while store.write(step, durable=False, grows=False):
+        pass
 
 
 def compact(store: WriteEngine, report: Callable[[int], None]) -> tuple[int, int]:
     with store.lock:
         before = disk.file_size(store.path) + store.wal_bytes()
-        with store.transaction() as session:
-            filing.empty(session)
+        drop_erased_bytes(store)
         # In a schema that takes any fields, the names of fields are users' data too.
         with store.reading() as session:
-            unused = shapes.unused(session)
+            unused = [] if inbox.look(session) else shapes.unused(session)
         with store.transaction(durable=True) as session:
             shapes.forget(session, unused)
         with store.file_beside() as new:
-            shred(store)
             cut(store, new, report)
             store.replace_file(new)
         return before, disk.file_size(store.path) + store.wal_bytes()

@@ -34,7 +34,6 @@ def expiry_columns_sql(spec: ExpirySpec) -> str:
 def begin(session: Session, schema: Schema, now_us: int) -> Schema:
     """Adopt the rules. A change that only moves named partitions between classes is then complete."""
     old, new = schema.spec, schema.rules.spec
-    filing.empty(session, schema)  # which was filled for the old rules
     if old == new:
         return schema
     for hash in {hash for hash, _ in old.classes.items() ^ new.classes.items()}:
@@ -55,6 +54,9 @@ def begin(session: Session, schema: Schema, now_us: int) -> Schema:
 def step(session: Session, schema: Schema, now_us: int) -> int:
     """Returns about how many rows it dealt with. The work is over when the schema is `ready`."""
     if (schema := begin(session, schema, now_us)).ready:
+        return 0
+    if filing.has_rows_of(session, [schema.label]):  # they were let in under the old rules
+        filing.step(session)
         return 0
     hash, low = partitions.recount_place(session, schema)
     room, done = _ROWS_TO_COUNT if schema.is_indexed else _ROWS_TO_INDEX, 0

@@ -104,18 +104,14 @@ class Appender:
         self._largest = min(blocks.LARGEST_ROW_BYTES, schema.rules.policy.max_bytes or blocks.LARGEST_ROW_BYTES)
         self.wrote_blocks = False
 
-    def deliver(self, rows: NewRows, written: Sequence[int], waiting: Inbox) -> bool:
+    def deliver(self, rows: NewRows, written: Sequence[int], waiting: Inbox | None) -> bool:
         """Put all the rows in the inbox, if that is of use and each is new. Otherwise store none."""
         session, schema, times, edges = self._session, self._schema, rows.times, rows.edges
-        # A cap must count every row.
-        if schema.spec.keep_last or schema.spec.max_bytes or session.parts_to_file is not None:
+        waiting = waiting or inbox.empty(session)
+        if not (schema.takes_deliveries and waiting.is_before(written[0]) and inbox.filed_up_to(session) is None):
             return False
-        # Long runs make good blocks as they are.
-        if 2 * len(times) > blocks.MOST_ROWS * len(rows.hashes):
-            return False
-        if not (waiting.has_room(len(times), 0) and waiting.is_before(written[0])) or self._starts_with_a_huge_row(
-            rows
-        ):
+        # Long runs make good blocks as they are, and large rows make none.
+        if 2 * len(times) > blocks.MOST_ROWS * len(rows.hashes) or _first_row_bytes(rows) > self._largest:
             return False
         starts = list(map(times.__getitem__, edges[:-1]))
         if (oldest := min(starts)) < schema.rules.latest_cutoff_us(self._now_us + _LEAST_LIFE_US):
@@ -127,7 +123,7 @@ class Appender:
         if not (all(map(gt, starts, map(_TOP, found.values()))) and all(map(gt, starts, last_times))):
             return False
         new_partitions = len(rows.hashes) - len(found) + last_times.count(-1)
-        if max(times) > self._now_us + FAR_AHEAD_US // 2 or not waiting.has_room(0, 0, new_partitions):
+        if max(times) > self._now_us + FAR_AHEAD_US // 2 or not waiting.has_room(len(times), 0, new_partitions):
             return False
         layouts, stored = self._layouts(rows)
         if stored:
@@ -148,14 +144,10 @@ class Appender:
         inbox.add(session, self._now_us, Delivery(schema.id, oldest, parts, list(edges)), whole, text)
         return True
 
-    @staticmethod
-    def _starts_with_a_huge_row(rows: NewRows) -> bool:
-        """Then the others probably are huge too, and measuring them would only encode them twice."""
-        return len(_encode(rows.cut(0, 1).fields())) > blocks.MOST_BYTES
-
     def append(self, rows: NewRows, written: Sequence[int]) -> bytearray:
         """Returns a 1 for each row that it has left out: those whose time is taken, and any that need a closer look."""
-        if self._starts_with_a_huge_row(rows):
+        # Where the first row is huge the others probably are, and measuring them would only encode them twice.
+        if _first_row_bytes(rows) > blocks.MOST_BYTES:
             return bytearray(b"\1") * len(written)
         found = self._stored_partitions(rows.hashes)
         left = self._taken(rows, found)
@@ -220,12 +212,12 @@ class Appender:
                 columns = self._as_columns(rows.cut(start, stop), cut(written), layouts[0], [*map(cut, stored)])
             partition = found[hash] = self._changing(hash, found)
             old, new = packing.appended(self._session, partition, columns)
-            if all(map(self._surely_fits, new)) and columns.is_flat():
+            if all(map(self._has_small_rows, new)) and columns.is_flat():
                 swaps.append((partition, old, new))
                 left[start:stop] = bytes(stop - start)
         # The sweep takes partitions in this order, so it then finds neighbouring blocks on one page.
         packing.swap(self._session, sorted(swaps, key=lambda swap: swap[0].id))
-        self.wrote_blocks = True
+        self.wrote_blocks = bool(swaps)
         if 1 in left:
             rest, places = rows.only(left), list(compress(range(len(left)), left))
             refused = self._insert(rest, list(compress(written, left)), *self._layouts(rest), found)
@@ -233,8 +225,8 @@ class Appender:
                 left[place] = mark
         return left
 
-    def _surely_fits(self, block: Block) -> bool:
-        """Whether its rows are small on the whole, and none can be over the schema's byte cap."""
+    def _has_small_rows(self, block: Block) -> bool:
+        """On the whole, and such that none can be over the schema's byte cap."""
         return block.size <= min(block.rows * blocks.LARGEST_ROW_BYTES, self._schema.rules.policy.max_bytes or NEVER)
 
     def _as_columns(
@@ -282,6 +274,10 @@ class Appender:
         return partitions.changing(self._session, self._schema, partition, self._now_us)
 
 
+def _first_row_bytes(rows: NewRows) -> int:
+    return len(_encode(rows.cut(0, 1).fields()))
+
+
 def _values(rows: NewRows, layouts: Sequence[Layout], stored: list[Sequence[Any]] | None) -> Iterator[Any]:
     return zip(*stored, strict=True) if stored else map(Layout.values, layouts, rows.fields())
 
@@ -309,7 +305,7 @@ def insert_plain(
     ids = rows.each_row([partition.id for partition in owners])
     columns = [ids, rows.times, sizes, written, bodies, shapes, *([rows.rests] if rows.rests else ())]
     constants = _CONSTANTS if rows.rests else (*_CONSTANTS, ("rest", "x''"))
-    inserts.insert(session, "rows", _PLAIN_COLUMNS[: len(columns)], list(zip(*columns, strict=False)), constants)
+    inserts.insert(session, _PLAIN_COLUMNS[: len(columns)], list(zip(*columns, strict=False)), constants)
 
 
 def sizes_of(rows: NewRows, bodies: list[bytes]) -> list[int]:

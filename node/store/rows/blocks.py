@@ -18,7 +18,7 @@ from msgspec import Struct
 from node.errors import Conflict, quoted
 from node.store.engine.migrations import PAGE_BYTES
 from node.store.engine.session import Session, WrongErasure
-from node.store.rows import inserts, keys
+from node.store.rows import keys
 from node.store.rows.columns import Columns, JoinedColumns, pick
 from node.store.rows.keys import Position
 from node.values import limits
@@ -186,7 +186,7 @@ def replace(session: Session, old: list[Block], new: list[Block]) -> None:
         first_id = 1 + (session.one("SELECT seq FROM sqlite_sequence WHERE name = 'block_bodies'") or 0)
         for id, block in enumerate(new, first_id):
             block.id = id
-        inserts.insert(session, "block_bodies", ("id", "body"), [(block.id, block.body) for block in new])
+        session.run_many("INSERT INTO block_bodies VALUES (?, ?)", [(block.id, block.body) for block in new])
         session.run_many(
             "INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [(b.part, b.last_at, b.last_rest, b.first_at, b.first_rest, b.rows, b.size, b.stored, b.id) for b in new],

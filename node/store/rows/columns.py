@@ -74,7 +74,7 @@ def is_one_text(cells: Sequence[Any]) -> bool:
 
 
 class Columns:
-    """Never changed once made. A stored block has all of its `_texts`, and each of its `_lines` once decoded."""
+    """Its rows never change. A stored block has all of its `_texts`, and each of its `_lines` once decoded."""
 
     __slots__ = ("_body", "_header", "_lines", "_texts", "count", "shape")
 

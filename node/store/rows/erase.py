@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import accumulate, compress, islice
+from math import ceil
 
 from node.store.catalog import audit
 from node.store.catalog.schemas import Schema
@@ -23,7 +24,9 @@ Piece = list[Entry] | Packed
 _ENOUGH_WORK, _MOST_WORK = 96, 256
 _BLOCK_WORK, _RANGE_WORK, _PARTITION_WORK, _TRIM_WORK = 1, 3, 6, 14
 # Erased bytes are overwritten, and so pass through the WAL.
-_ENOUGH_BYTES, _BYTES_A_WORK, _FEWEST_BLOCKS = 256 * 1024, 2048, 16
+_ENOUGH_BYTES, _BYTES_A_WORK = 256 * 1024, 2048
+# Coming back to a partition for its last few blocks would cost more than taking them.
+_FEWEST_BLOCKS = 16
 
 ERASE_KEY = f"DELETE FROM rows WHERE part = ? AND at = ? AND rest = ? AND exempt < {PINNED_ROW}"
 
@@ -32,10 +35,10 @@ class Due:
     """A few batches of rows that are to be erased for one reason: about as many as one step should take."""
 
     def __init__(
-        self, reason: str, batch_keys: int = limits.ERASE_BATCH_KEYS, most_rows: int = NEVER, size: float = 1
+        self, reason: str, batch_keys: int = limits.ERASE_BATCH_KEYS, most_rows: int = NEVER, steps: float = 1
     ) -> None:
-        """`size` is in usual steps."""
-        self._enough_work, self._most_work = int(_ENOUGH_WORK * size), _MOST_WORK * size
+        """It takes the work of that many usual steps."""
+        self._enough_work, self._most_work = ceil(_ENOUGH_WORK * steps), _MOST_WORK * steps
         self.reason = reason
         self.pieces: list[tuple[Partition, Piece]] = []
         self.ranges: list[KeyRange] = []  # only where nobody needs to read the rows first
@@ -47,8 +50,8 @@ class Due:
         self._batch_numbers: list[int] = []  # for each piece
 
     @property
-    def size(self) -> float:
-        """Of the work so far, in usual steps."""
+    def steps(self) -> float:
+        """The work so far, in usual steps."""
         return self._work / max(_ENOUGH_WORK, 1)
 
     def has_time(self, work: int = _PARTITION_WORK) -> bool:

@@ -15,7 +15,7 @@ from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session, to_json
 from node.store.expiry import summary
-from node.store.rows import filing, keys, partitions, reads
+from node.store.rows import filing, keys, partitions, reads, shredding
 from node.store.rows.blocks import Packed
 from node.store.rows.erase import Due, erase
 from node.store.rows.reads import Address, Row, Span
@@ -39,7 +39,8 @@ class Erasing(Struct):
 
 
 def start(session: Session, schema: Schema, erasing: Erasing) -> int:
-    filing.empty(session, schema)
+    if filing.has_rows_of(session, [schema.label]):
+        filing.empty(session)
     catalog.update(session, schema, erasing=True)
     return int(session.one("INSERT INTO erasings VALUES (NULL, ?, ?) RETURNING id", (schema.id, to_json(erasing))))
 
@@ -103,8 +104,10 @@ def _fill(session: Session, schema: Schema, erasing: Erasing, due: Due, now_us: 
     return True
 
 
-def step(session: Session, schema: Schema, erasing: Erasing, now_us: int) -> None:
+def step(session: Session, schema: Schema, erasing: Erasing, now_us: int, *, disk_is_full: bool) -> None:
     """Nothing is packed while this is under way, so a spared row is always plain."""
+    if shredding.step(session, schema.id, disk_is_full=disk_is_full):  # what a sweep left
+        return
     due = Due(erasing.action)
     erasing.finished = _fill(session, schema, erasing, due, now_us)
     erasing.rows += erase(session, schema, due, audit.USER, now_us)

@@ -1,5 +1,6 @@
 """Moving rows from the inbox to their partitions. No reader can tell that it has happened."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain
@@ -16,19 +17,25 @@ from node.store.rows.columns import Columns
 from node.store.rows.counters import Partition
 from node.store.rows.inbox import Inbox
 from node.store.rows.orderings import NEVER
-from node.values.times import format_time
 
 _ROWS_A_STEP, _PARTITIONS_A_STEP = 384, 32
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
-def is_due(session: Session, now_us: int, more_rows: int = 0) -> bool:
+def is_due(session: Session, now_us: int, more_rows: int, *, is_short_of_room: bool) -> bool:
     """Whether the inbox should be emptied, before that many more rows come."""
-    if (since_us := inbox.first_delivery_us(session)) is None:
+    if (waiting := inbox.look(session)) is None:
         return False
-    waiting = abs(now_us - since_us) < inbox.LONGEST_WAIT_US and inbox.look(session)
-    return not waiting or waiting.is_full(more_rows)
+    is_old = abs(now_us - waiting.first_delivery_us()) >= inbox.LONGEST_WAIT_US
+    return is_old or is_short_of_room or waiting.is_full(more_rows) or inbox.filed_up_to(session) is not None
+
+
+def has_rows_of(session: Session, names: Iterable[str]) -> bool:
+    """Whether the inbox may have rows of these schemas, filed or not."""
+    if (waiting := inbox.look(session)) is None:
+        return False
+    return any(waiting.has_rows_before(schema.id, NEVER) for name in names if (schema := catalog.find(session, name)))
 
 
 def has_expired_rows(session: Session, schema: Schema, now_us: int) -> bool:
@@ -41,43 +48,41 @@ def step(session: Session) -> bool:
     """File some rows, and clear the inbox when none is left. False once it is empty. Till then it takes no more."""
     if (waiting := inbox.look(session)) is None:
         return False
-    if session.parts_to_file is None:
-        session.parts_to_file = waiting.parts()[::-1]
-    parts, room, work = session.parts_to_file, _ROWS_A_STEP, []
-    for _ in range(min(len(parts), _PARTITIONS_A_STEP)):
-        partition = _partition(session, parts[-1])
+    parts, room, work = waiting.parts(), _ROWS_A_STEP, []
+    place = bisect_left(parts, inbox.filed_up_to(session) or 0)
+    for part in parts[place : place + _PARTITIONS_A_STEP]:
+        partition = _partition(session, part)
         if partition and (rows := _first_rows(waiting, partition, _ROWS_A_STEP)):
             work.append((partition, rows))
             room -= rows.count
             if rows.count >= _ROWS_A_STEP:  # it may have more
                 break
-        parts.pop()
+        place += 1
         if room <= 0:
             break
     _file(session, work)
-    if not parts:
-        _clear(session, waiting)
-    return bool(parts)
+    if place < len(parts):
+        inbox.note_filed_up_to(session, parts[place])
+        return True
+    _clear(session, waiting)
+    return False
 
 
 def _first_rows(waiting: Inbox, partition: Partition, most: int) -> Columns | None:
     return waiting.first_rows(partition.id, most, partition.top, partition.schema.info.time_field)
 
 
-def empty(session: Session, schema: Schema | None = None) -> None:
-    """All at once. Given a schema, only if the inbox has any of its rows."""
-    if (waiting := inbox.look(session)) and (schema is None or waiting.has_rows_before(schema.id)):
-        while step(session):
-            pass
-        session.flush()
+def empty(session: Session) -> None:
+    """All at once."""
+    while step(session):
+        pass
 
 
-def file(session: Session, waiting: Inbox, those: Iterable[Partition | None]) -> None:
+def file(session: Session, waiting: Inbox | None, those: Iterable[Partition | None]) -> None:
     """The waiting rows of these partitions."""
-    if work := [(each, rows) for each in those if each and (rows := _first_rows(waiting, each, NEVER))]:
+    if waiting and (work := [(each, rows) for each in those if each and (rows := _first_rows(waiting, each, NEVER))]):
         session.flush()  # a block that is about to be rewritten must not be added to
         _file(session, work)
-        session.flush()
 
 
 def _partition(session: Session, part: int) -> Partition | None:
@@ -101,6 +106,7 @@ def _file(session: Session, work: list[tuple[Partition, Columns]]) -> None:
         _insert(session, *zip(*few, strict=True))
     for schema_id, rows in filed.items():
         inbox.count(session, schema_id, -rows)
+    session.flush()  # reads tell what waits by the stored `top`
 
 
 def _insert(session: Session, owners: Sequence[Partition], runs: Sequence[Columns]) -> None:
@@ -115,7 +121,11 @@ def _insert(session: Session, owners: Sequence[Partition], runs: Sequence[Column
 def _clear(session: Session, waiting: Inbox) -> None:
     if not (damaged := waiting.damaged()) and (left := inbox.counted_rows(session)):
         raise WrongErasure(f"the inbox was to be cleared, but {left} of its rows were not filed")
-    for label, rows, at_us in damaged:
-        audit.record_change(session, at_us, label, "damaged", {"rows": rows, "written_at": format_time(at_us)}, None)
     inbox.clear(session)
-    session.parts_to_file = None
+    for each in damaged:
+        audit.record_change(session, each.at_us, each.label, "damaged", {"rows": each.rows}, None)
+    if damaged:  # a partition that had no other row is removed by the flush
+        for (part,) in session.all("SELECT id FROM partitions WHERE NOT rows"):
+            if partition := _partition(session, part):
+                partitions.changing(session, partition.schema, partition, NEVER)
+        session.flush()

@@ -15,6 +15,7 @@ from node.store.rows.blocks import Packed
 from node.store.rows.columns import MIXED, Columns, pick
 from node.store.rows.erase import Due
 from node.store.rows.keys import Position
+from node.store.rows.orderings import NEVER
 from node.store.rows.reads import Options, Row, Span
 from node.store.rows.shapes import Layout
 from node.wire.base import Fields
@@ -112,7 +113,7 @@ def groups_of(session: Session, schema: Schema, due: Due) -> list[RowGroup]:
     found: list[RowGroup] = []
     for each in due.block_ranges:
         partition, rows = each.partition, sum(each.counts)
-        pieces = list(blocks.within(session, partition.id, keys.FIRST, keys.after(each.last), join_rows=2 * rows))
+        pieces = list(blocks.within(session, partition.id, keys.FIRST, keys.after(each.last), join_rows=NEVER))
         if sum(map(len, pieces)) != rows:
             raise WrongErasure(f"{rows} packed rows were chosen, but not that many were read")
         found += (group for piece in pieces for group in _of_packed(session, partition.hash, piece, ()))

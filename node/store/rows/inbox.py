@@ -12,10 +12,11 @@ import threading
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from itertools import filterfalse, repeat
 from operator import sub
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 import zstandard
@@ -28,6 +29,7 @@ from node.store.rows.columns import MIXED, Columns, Form, zstd
 from node.store.rows.counters import ADD_TO_CLASS
 from node.store.rows.keys import Position
 from node.store.rows.orderings import NEVER
+from node.values.times import format_time
 from node.values.units import HOUR_US
 
 # The table `classes` counts a schema's waiting rows under this class.
@@ -77,6 +79,8 @@ class _Contents:
         self.oldest: dict[int, int] = {}  # by schema
         self.totals = [_Totals()]  # by the delivery's id
         self.damaged: list[int] = []
+        self.parts: list[int] = []  # sorted, when they were last asked for
+        self.growing = threading.Lock()
 
     def add(self, token: int, size: int, delivery: Delivery, rows: Columns) -> None:
         (form, lines), parts, edges, before = rows.taken_apart(), delivery.parts, delivery.edges, self.totals[-1]
@@ -95,24 +99,36 @@ class _Contents:
         )
 
     def read_up_to(self, session: Session, last_id: int) -> None:
-        sql = "SELECT id, token, body FROM inbox WHERE id BETWEEN ? AND ? ORDER BY id"
-        for id, token, body in session.all(sql, (len(self.totals), last_id)):
+        sql = "SELECT id, token, schema, body FROM inbox WHERE id BETWEEN ? AND ? ORDER BY id"
+        for id, token, schema_id, body in session.all(sql, (len(self.totals), last_id)):
             try:
+                if zstandard.frame_content_size(body) > 2 * _MOST_BYTES:
+                    raise zstandard.ZstdError
                 head, _, text = zstd.decompress(body).partition(b"\n")
-            except (zstandard.ZstdError, MemoryError):  # it costs no other delivery its rows
+            except zstandard.ZstdError:  # it costs no other delivery its rows
                 self.damaged.append(id)
+                self.oldest.setdefault(schema_id, NEVER - 1)
                 self.totals.append(self.totals[-1]._replace(token=token))
             else:
                 self.add(token, len(text), _decode(head), Columns.of_text(text))
 
 
 _decode = msgspec.json.Decoder(Delivery).decode
-_decoding = threading.RLock()
+# By the token of the first delivery. A long read may still see the inbox as it was before it was last cleared.
+_shared: WeakValueDictionary[int, _Contents] = WeakValueDictionary()
+_latest: deque[_Contents] = deque(maxlen=1)  # which stays in memory between transactions
 
 
-@lru_cache(maxsize=2)  # a long read may still see the inbox as it was before it was last cleared
-def _shared(first_token: int) -> list[_Contents]:
-    return [_Contents()]
+class Damaged(NamedTuple):
+    """A delivery that cannot be read."""
+
+    label: str
+    rows: int
+    at_us: int
+
+    @property
+    def message(self) -> str:
+        return f"{self.rows} rows that were written to {self.label} at {format_time(self.at_us)} are damaged."
 
 
 class Inbox:
@@ -126,12 +142,19 @@ class Inbox:
         """Whether it may have bytes of that partition's rows, filed or not."""
         return part in self._contents.by_part
 
-    def has_rows_before(self, schema_id: int, at: int = NEVER) -> bool:
+    def has_rows_before(self, schema_id: int, at: int) -> bool:
         """Filed or not. It errs towards yes."""
         return self._contents.oldest.get(schema_id, NEVER) < at
 
     def parts(self) -> list[int]:
-        return sorted(self._contents.by_part)
+        """In order. It may give some that have no row here."""
+        contents = self._contents
+        if len(contents.parts) < len(contents.by_part):
+            contents.parts = sorted(contents.by_part)
+        return contents.parts
+
+    def first_delivery_us(self) -> int:
+        return int(self._session.one("SELECT at FROM inbox WHERE id = 1"))
 
     def _pieces(self, part: int, low: int, below: int, top: int | None) -> list[tuple[Form, _Lines, range]]:
         """The waiting rows from one time up to another. A writer gives the `top` that it has yet to store."""
@@ -199,10 +222,9 @@ class Inbox:
         fills_blocks = rows + more_rows > partitions * _BLOCKS_A_PARTITION * blocks.MOST_ROWS
         return fills_blocks or not self.has_room(more_rows, more_rows * size // max(rows, 1))
 
-    def damaged(self) -> list[tuple[str, int, int]]:
-        """The schema, the rows and the time of each delivery that cannot be read."""
+    def damaged(self) -> list[Damaged]:
         sql = "SELECT label, rows, at FROM inbox i JOIN schemas s ON s.id = i.schema WHERE i.id = ?"
-        return [found for id in self._contents.damaged if (found := self._session.one(sql, (id,)))]
+        return [Damaged(*found) for id in self._contents.damaged if (found := self._session.one(sql, (id,)))]
 
 
 def look(session: Session) -> Inbox | None:
@@ -211,20 +233,33 @@ def look(session: Session) -> Inbox | None:
     if (ends := session.one(sql)) is None:
         return None
     first_token, last_id, token = ends
-    with _decoding:
-        shared = _shared(first_token)
-        if (known := len(shared[0].totals) - 1) < last_id:
-            token = session.one("SELECT token FROM inbox WHERE id = ?", (known,)) or 0
-        # The tokens differ if a delivery was rolled back, or if this store is a copy that has gone its own way.
-        if shared[0].totals[min(known, last_id)].token != token:
-            shared[0] = _Contents()
-        if len(shared[0].totals) <= last_id:
-            shared[0].read_up_to(session, last_id)
-        return Inbox(session, shared[0], last_id)
+    contents = _shared.get(first_token) or _share(first_token)
+    if len(contents.totals) <= last_id:
+        with contents.growing:
+            known = len(contents.totals) - 1
+            if contents.totals[-1].token == (session.one("SELECT token FROM inbox WHERE id = ?", (known,)) or 0):
+                contents.read_up_to(session, last_id)
+    # The tokens differ if a delivery was rolled back, or if this store is a copy that has gone its own way.
+    if len(contents.totals) <= last_id or contents.totals[last_id].token != token:
+        contents = _Contents()
+        contents.read_up_to(session, last_id)
+        _shared[first_token] = contents
+    session.inbox = contents
+    _latest.append(contents)
+    return Inbox(session, contents, last_id)
+
+
+def _share(first_token: int) -> _Contents:
+    contents = _shared[first_token] = _Contents()
+    return contents
+
+
+def empty(session: Session) -> Inbox:
+    return Inbox(session, _Contents(), 0)
 
 
 def read_afresh(session: Session) -> Inbox:
-    """From the stored bytes, and not from what was decoded before. It is quick only when the inbox is empty."""
+    """From the stored bytes, and not from what was decoded before."""
     contents = _Contents()
     contents.read_up_to(session, NEVER)
     return Inbox(session, contents, len(contents.totals) - 1)
@@ -234,13 +269,14 @@ def add(session: Session, now_us: int, delivery: Delivery, rows: Columns, text: 
     """`text` is that of the rows. The caller has seen that there is room."""
     token, body = secrets.randbits(62) + 1, zstd.compress(b"%b\n%b" % (msgspec.json.encode(delivery), text))
     id, first_token, token_before = session.one(
-        """INSERT INTO inbox SELECT NULL, ?, ?, ?, ?, (SELECT max(id) FROM partitions), ? RETURNING id,
+        """INSERT INTO inbox VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id,
             (SELECT token FROM inbox i WHERE i.id = 1), (SELECT token FROM inbox i WHERE i.id = inbox.id - 1)""",
         (token, delivery.schema, now_us, rows.count, body),
     )
     count(session, delivery.schema, rows.count, len(body))
-    with _decoding:  # this only spares `look` from decoding what is at hand
-        (contents,) = _shared(first_token or token)
+    # This only spares `look` from decoding what is at hand.
+    session.inbox = contents = _shared.get(first_token or token) or _share(first_token or token)
+    with contents.growing:
         if (len(contents.totals), contents.totals[-1].token) == (id, token_before or 0):
             contents.add(token, len(text), delivery, rows)
 
@@ -253,12 +289,17 @@ def counted_rows(session: Session) -> int:
     return int(session.one("SELECT total(rows) FROM classes WHERE class = ?", (WAITING,)))
 
 
-def first_delivery_us(session: Session) -> int | None:
-    found: int | None = session.one("SELECT at FROM inbox WHERE id = 1")
-    return found
+def filed_up_to(session: Session) -> int | None:
+    """While the inbox is being emptied, the id of the partition that is next."""
+    return session.setting("filed_up_to", int)
+
+
+def note_filed_up_to(session: Session, part: int | None) -> None:
+    session.save_setting("filed_up_to", part)
 
 
 def clear(session: Session) -> None:
     """For when every row has been filed."""
     session.run("DELETE FROM inbox; DELETE FROM classes WHERE class = ?", (WAITING,))
-    _shared.cache_clear()
+    note_filed_up_to(session, None)
+    _latest.clear()

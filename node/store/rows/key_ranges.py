@@ -97,7 +97,8 @@ def first_blocks(
 
 
 def has_plain_rows(session: Session, partition: Partition, below: int) -> bool:
-    return partition.rows > partition.packed and session.one(_ANY_PLAIN_ROW, (partition.id, partition.oldest, below))
+    params = (partition.id, partition.oldest, below)
+    return partition.rows > partition.packed and session.one(_ANY_PLAIN_ROW, params) is not None
 
 
 def erase_blocks(session: Session, ranges: list[BlockRange]) -> int:
@@ -105,7 +106,7 @@ def erase_blocks(session: Session, ranges: list[BlockRange]) -> int:
     ids, rows = [id for each in ranges for id in each.ids], 0
     if (matched := session.count_changes(ERASE_BLOCKS, [(r.partition.id, *r.last) for r in ranges])) != len(ids):
         raise WrongErasure(f"{len(ids)} blocks were chosen but {matched} matched")
-    shredding.add(session, ids, max(max(each.stored) for each in ranges))
+    shredding.add(session, ranges[0].partition.schema.id, ids, sum(sum(each.stored) for each in ranges) // len(ids))
     for partition, _, counts, sizes, stored, _ in ranges:
         partition.lose_blocks(count := sum(counts), sum(sizes), sum(stored) + blocks.OVERHEAD_BYTES * len(counts))
         rows += count

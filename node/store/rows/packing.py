@@ -140,5 +140,5 @@ def unpack(session: Session, partition: Partition, piece: Packed) -> None:
         stamp = None if spec.age_from == "key" else stamp
         rows.append((partition.id, at, rest, size, written, shape, body, stamp, deadline, undated))
     names = ("part", "at", "rest", "size", "written", "shape", "body", "stamp", "deadline", "undated")
-    inserts.insert(session, "rows", names, rows, (("exempt", "0"),))
+    inserts.insert(session, names, rows, (("exempt", "0"),))
     partition.cut(piece)

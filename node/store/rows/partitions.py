@@ -20,11 +20,10 @@ _COLUMNS = ["class" if name == "cls" else name for name in Partition.__struct_fi
 _ID, _CLASS, _OLDEST = map(_COLUMNS.index, ("id", "class", "oldest"))
 _SUMMED = _ROWS, _BYTES, _DISK, _ = tuple(map(_COLUMNS.index, ("rows", "bytes", "disk", "undated")))
 _SELECT = f"SELECT {', '.join(_COLUMNS[: _ID + 2])} FROM partitions WHERE schema = ?"
-_CREATE = """INSERT INTO partitions (id, schema, class, hash, keep_last) VALUES (1 + max(
-        coalesce((SELECT max(id) FROM partitions), 0), coalesce((SELECT last_part FROM inbox ORDER BY id DESC), 0)
-    ), ?, ?, ?, ?)"""
 # The table's defaults. Reading them back would slow a load of new partitions.
-_NOTHING = dict.fromkeys(_COLUMNS[:_ID], 0) | dict.fromkeys(("oldest", "first_deadline", "last_n", "ahead"))
+_NOTHING = dict.fromkeys(_COLUMNS[:_ID], 0) | dict.fromkeys(
+    ("oldest", "first_deadline", "keep_last", "last_n", "ahead")
+)
 _NOTHING["top"] = -1
 
 
@@ -59,9 +58,20 @@ def page(session: Session, schema: Schema, first_hash: str, most: int) -> list[P
 
 def create(session: Session, schema: Schema, hash: str) -> Partition:
     cls, cap = schema.spec.class_and_cap(hash)
-    session.run(_CREATE, (schema.id, cls, hash, cap))
-    columns = _NOTHING | {"class": cls, "keep_last": cap}
-    return _remember(session, schema, (*columns.values(), session.db.last_insert_rowid(), hash))
+    if session.last_partition is None:
+        session.last_partition = session.one("SELECT value FROM meta WHERE name = 'last_partition'")
+        session.unwritten.insert(0, lambda: _store_last_id(session))
+    id = session.last_partition = session.last_partition + 1
+    sql = "INSERT INTO partitions (id, schema, class, hash, keep_last) VALUES (?, ?, ?, ?, ?)"
+    session.run(sql, (id, schema.id, cls, hash, cap))
+    partition = _remember(session, schema, (*_NOTHING.values(), id, hash))
+    partition.cls, partition.keep_last = cls, cap
+    return partition
+
+
+def _store_last_id(session: Session) -> None:
+    session.run("UPDATE meta SET value = ? WHERE name = 'last_partition'", (session.last_partition,))
+    session.last_partition = None
 
 
 def _remember(session: Session, schema: Schema, columns: tuple[Any, ...]) -> Partition:

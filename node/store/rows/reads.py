@@ -277,6 +277,8 @@ def pieces(
     """Each partition's hash with its rows, in key order. `options` are those of `blocks.within`."""
     direction, beyond = ("DESC", "<") if descending else ("ASC", ">")
     steps, waiting = [(span, "")], inbox.look(session)
+    if waiting and (damaged := options.get("damaged")) is not None and after is None:
+        damaged += [each.message for each in waiting.damaged() if each.label == schema.label]
     if after is not None:
         hash, position = after
         # The rest of the cursor's partition, then the later partitions: each is one seek.

@@ -27,11 +27,10 @@ class Spelling(Struct, frozen=True, array_like=True):
     decimals: int = 0
     zone: str = ""
     offset_us: int = 0
-    is_text: bool = True
+    is_text: bool = False  # for a count
 
     def write(self, times: Sequence[int]) -> list[Any]:
-        if not self.is_text:
-            unit_ns = self.unit_ns
+        if (unit_ns := self.unit_ns) and not self.is_text:
             if type(times) is range and times.step * 1000 % unit_ns == 0:
                 first, step = times.start * 1000 // unit_ns, times.step * 1000 // unit_ns
                 return list(range(first, first + step * len(times), step))

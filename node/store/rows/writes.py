@@ -67,7 +67,7 @@ class RowWriter:
         self._hash_field = key.hash_field if schema.partitioned else None
         # A time field is kept as it was spelt, which its key is not.
         self._key_field = None if schema.info.time_series else key.range_field or key.hash_field
-        self._waiting = inbox.look(session) if schema.info.time_series else None
+        self._inbox = inbox.look(session) if schema.info.time_series else None
         self._erasings = erasings.under_way(session, schema)
         if any(each.action == "drop" for each in self._erasings):
             raise Conflict(
@@ -212,12 +212,12 @@ class RowWriter:
         if self._pending:
             session.flush()
         appender = Appender(session, schema, self._now_us, self._layout_of)
-        if may_wait and appender.deliver(rows, written, self._waiting or inbox.read_afresh(session)):
-            left, self._waiting = bytearray(len(written)), inbox.look(session)
+        if may_wait and appender.deliver(rows, written, self._inbox):
+            left, self._inbox = bytearray(len(written)), inbox.look(session)
         else:
-            if self._waiting:
+            if self._inbox:
                 partitions.load(session, schema, rows.hashes)
-                filing.file(session, self._waiting, [partitions.get(session, schema, hash) for hash in rows.hashes])
+                filing.file(session, self._inbox, [partitions.get(session, schema, hash) for hash in rows.hashes])
             left = appender.append(rows, written)
         self._has_unflushed_blocks |= appender.wrote_blocks
         unheard, expired = bytearray(left), 0
@@ -250,9 +250,9 @@ class RowWriter:
     def delete(self, row: Row, reason: str) -> None:
         self.require_unpinned(row)
         self._session.flush()
-        if self._waiting and self._waiting.holds(self._changing(row.hash).id):  # or the row's bytes could stay there
+        if self._inbox and self._inbox.holds(self._changing(row.hash).id):  # or the row's bytes could stay there
             filing.empty(self._session)
-            self._waiting = None
+            self._inbox = None
         partition, due = self._changing(row.hash), Due(reason)
         due.take(partition, self._packed(partition, row) if row.packed else [row])
         erase(self._session, self.schema, due, audit.USER, self._now_us)
@@ -269,8 +269,7 @@ class RowWriter:
     def _partition(self, hash: str) -> Partition | None:
         """With no row left in the inbox, so that nothing else here has to know of it."""
         partition = partitions.get(self._session, self.schema, hash)
-        if self._waiting:
-            filing.file(self._session, self._waiting, [partition])
+        filing.file(self._session, self._inbox, [partition])
         return partition
 
     def _changing(self, hash: str) -> Partition:
@@ -296,7 +295,7 @@ class RowWriter:
             by_width.setdefault(len(values), []).append(values)
         self._pending.clear()
         for width, rows in by_width.items():
-            inserts.insert(self._session, "rows", _ALL_COLUMNS[:width], rows)
+            inserts.insert(self._session, _ALL_COLUMNS[:width], rows)
 
     def _note(self, own: RowOptions, partition: Partition) -> None:
         partition.last_n = own.last_n or partition.last_n
