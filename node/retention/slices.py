@@ -115,9 +115,9 @@ class Slicer:
                 self._long_jobs.step(tx, schema, clock.now_us)
                 return 0.0
             # On a full disk, room is first made by erasing the rows that are filed already.
-            if not self._store.full and tx.inbox_has_expired_rows(schema, clock.sweep_us):
-                tx.filing_step()
-                return 0.0
+            while not self._store.full and tx.inbox_has_expired_rows(schema, clock.sweep_us):
+                if tx.filing_step() and job.throttle.should_stop():
+                    return 0.0
             if not self._is_archived(schema, job, clock):
                 return _SHIPPING_WAIT_SECS
             sliced = self._slice(tx, schema, job, config, clock)

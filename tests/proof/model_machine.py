@@ -108,6 +108,10 @@ class NodeAgainstModel(RuleBasedStateMachine):
     )
     def create_schemas(self, layouts, change, first, run, block_rows, packs_at_once, collected=None):
         # With a collector, a row like that one comes between any two steps, and most policies let it wait.
+        if (
+            collected and not packs_at_once
+        ):  # as if rows always arrived just before a change, so that they are still waiting
+            self.cleanup.enter_context(patch.object(LongJobs, "empty_inbox_of"))
         self.collected, layouts = collected, ["HashSeries"] if collected else layouts
         # With small blocks and small steps, a few rows are enough to meet every boundary.
         self.packs_at_once = packs_at_once

@@ -1,7 +1,7 @@
 """The bodies of the whole blocks that a pass erases are overwritten a moment later."""
 
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from harness import DAY, START_SECS, LocalNode, problems, run_sql
@@ -76,7 +76,8 @@ def test_a_policy_that_is_set_at_any_step_is_obeyed_at_once(tmp_path, clock):
 
 def test_a_disk_that_fills_during_a_pass_is_freed(small_disk, clock):
     node = LocalNode(small_disk / "home", clock)
-    with closing(node.runtime):
+    with ExitStack() as stack:
+        stack.callback(node.stop)
         node.series()
         node.series("Kept")
         for first in range(START_SECS - 2 * DAY, START_SECS - 2 * DAY + 500 * 64, 64):  # each body on a page of its own

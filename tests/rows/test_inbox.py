@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 from harness import DAY, HOUR, START_SECS, FakeClock, LocalNode, changes, ledger, problems, run_sql
 from odd_rows import CASES
-from packed import between_slices, exported, packed_rows, stored_bytes
+from packed import between_slices, exported, packed_rows, pin, stored_bytes
 
 from node.errors import Conflict, DiskFull
 from node.retention.long_jobs import LongJobs
@@ -172,7 +172,7 @@ def test_rows_that_expire_while_they_wait_are_rolled_up_once(series, clock):
     series.set_retention("Series", roll_up_seconds=HOUR, into="Hourly")
     collect(series, range(20))
     clock.advance(2 * DAY)
-    assert (waiting_rows(series), series.count("Series")) == (60, 0)
+    assert (waiting_rows(series), series.count("Series"), series.policy_status().lag_secs > DAY / 2) == (60, 0, True)
     series.tick()
     assert [(row["v_count"], row["v_sum"]) for row in series.query("Hourly")] == [(20, 190)] * 3
     assert (series.stored(), sum(entry.keys for entry in ledger(series, "Series")), problems(series)) == (0, 60, [])
@@ -221,19 +221,28 @@ def test_refused_writes_do_not_keep_the_inbox_from_emptying(series):
 
 
 @pytest.mark.parametrize(
-    ("command", "still_waiting"),
+    "command",
     [
-        ("schema-retention set --schema Series --ttl 3d", 200),
-        (f"schema-retention pin --schema Series --hash h1 --range {START_SECS}", 199),
-        ("schema-retention set --schema Series --keep-last 5", 0),
-        (f"delete --schema Series --hash h1 --range {START_SECS}", 0),
+        "schema-retention set --schema Series --keep-last 5",
+        f"schema-retention pin --schema Series --hash h1 --range {START_SECS}",
+        f"delete --schema Series --hash h1 --range {START_SECS}",
+        "schema truncate Series --yes",
     ],
 )
-def test_no_change_files_the_whole_inbox_in_one_transaction(series, monkeypatch, command, still_waiting):
+def test_no_change_files_the_whole_inbox_in_one_transaction(series, monkeypatch, command):
     collect(series, [0], [f"h{n}" for n in range(200)])
     monkeypatch.setattr(filing, "empty", None)
     series.cli(*command.split())
-    assert (waiting_rows(series), problems(series)) == (still_waiting, [])
+    assert (waiting_rows(series), problems(series)) == (0, [])
+
+
+@pytest.mark.parametrize("change", [{"ttl": "5m"}, {"keep_last": 5}, {"ttl": "5m", "age_from": "field:time"}])
+def test_a_policy_is_set_and_obeyed_even_if_there_is_no_room_to_file_first(series, change):
+    collect(series, range(-20, 0))
+    with patch.object(LongJobs, "empty_inbox_of", side_effect=DiskFull("No room.", "")):
+        pin(series, "a", START_SECS - 600)
+        series.set_retention("Series", confirm=True, **change)
+    assert (series.sweep("Series").rows_reaped, series.count("Series"), problems(series)) == (44, 16, [])
 
 
 def test_a_disk_that_is_nearly_full_keeps_no_rows_waiting(series):

@@ -7,6 +7,7 @@ from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.expiry.rules import FAR_AHEAD_US, in_classes
 from node.store.rows import blocks, inbox
+from node.store.rows.inbox import Inbox
 from node.store.rows.orderings import BY_DEADLINE, BY_KEY, NEVER
 
 _INDEX_ENTRY_BYTES = 48
@@ -30,7 +31,7 @@ def class_total(session: Session, schema: Schema, column: str, classes: list[int
 def rows_in_classes(session: Session, schema: Schema, classes: list[int]) -> int:
     total = class_total(session, schema, "rows", classes)
     if waiting := inbox.look(session):
-        total += sum(waiting.rows(part) for part, _, cls in waiting.partitions(schema.id) if cls in classes)
+        total += sum(waiting.rows(part) for part, cls in waiting.partitions(schema.id) if cls in classes)
     return total
 
 
@@ -108,16 +109,26 @@ def expired_total(
             params | {"limit": limit - total},
         )
     rules = schema.rules
-    if (waiting := inbox.look(session)) and waiting.has_rows_before(schema.id, rules.latest_cutoff_us(now_us)):
-        for part, hash, cls in waiting.partitions(schema.id):
-            total += waiting.rows(part, rules.key_cutoff_us(hash, now_us - past_grace * rules.grace_us(cls)))
+    for waiting, part, cls in _maybe_expired_in_inbox(session, schema, now_us):
+        total += waiting.rows(part, rules.cutoff_us(BY_KEY, cls, now_us - past_grace * rules.grace_us(cls)))
     return min(total, limit)
 
 
+def _maybe_expired_in_inbox(session: Session, schema: Schema, now_us: int) -> list[tuple[Inbox, int, int]]:
+    """Each such partition's id and class. Rows expire there only if no daemon has run, or the clock has jumped."""
+    waiting = inbox.look(session)
+    if not (waiting and schema.ready and waiting.has_rows_before(schema.id, schema.rules.latest_cutoff_us(now_us))):
+        return []
+    return [(waiting, part, cls) for part, cls in waiting.partitions(schema.id)]
+
+
 def oldest_overdue(session: Session, schema: Schema, now_us: int) -> list[tuple[int, int]]:
-    """For each rule that has rows to erase: how long the oldest of them has been erasable, and its lifetime."""
-    found = []
-    for ordering, cls, below in schema.rules.erasable_bounds(now_us):
+    """At least once for each rule that has rows to erase: how long the oldest has been erasable, and its lifetime."""
+    found, rules = [], schema.rules
+    for waiting, part, cls in _maybe_expired_in_inbox(session, schema, now_us):
+        if (overdue_us := rules.cutoff_us(BY_KEY, cls, now_us - rules.grace_us(cls)) - waiting.first_time(part)) > 0:
+            found.append((overdue_us, rules.lifetimes_us[cls]))
+    for ordering, cls, below in rules.erasable_bounds(now_us):
         oldest, lifetime = f"p.{ordering.oldest}", str(schema.rules.lifetimes_us.get(cls))
         if ordering is BY_DEADLINE:
             first = f"{ordering.table} WHERE {ordering.within(oldest, str(NEVER))} ORDER BY r.deadline LIMIT 1"

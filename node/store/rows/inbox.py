@@ -173,6 +173,9 @@ class Inbox:
         """How many of the partition's rows wait, and have a time less than that."""
         return sum(len(rows) for _, _, rows in self._pieces(part, 0, below, top))
 
+    def first_time(self, part: int) -> int:
+        return min((lines[0][rows.start] for _, lines, rows in self._pieces(part, 0, NEVER, None)), default=NEVER)
+
     def first_rows(self, part: int, most: int, top: int, time_field: str | None) -> Columns | None:
         """About that many. Rows that share a time go together, since `top` cannot tell them apart."""
         pieces = self._pieces(part, 0, NEVER, top)
@@ -203,9 +206,9 @@ class Inbox:
             rows = range(block.rows_before(self._session, low), block.rows_before(self._session, high))
             yield from (Packed(block, some) for some in blocks.cut_up(rows, _ROWS_A_PIECE)[:: -1 if descending else 1])
 
-    def partitions(self, schema_id: int) -> list[tuple[int, str, int]]:
-        """The id, hash and class of each of the schema's partitions that may have rows here."""
-        sql = "SELECT p.id, hash, class FROM json_each(?) j CROSS JOIN partitions p ON p.id = j.value WHERE schema = ?"
+    def partitions(self, schema_id: int) -> list[tuple[int, int]]:
+        """The id and class of each of the schema's partitions that may have rows here."""
+        sql = "SELECT p.id, class FROM json_each(?) j CROSS JOIN partitions p ON p.id = j.value WHERE schema = ?"
         return self._session.all(sql, (str(self.parts()), schema_id))
 
     def has_room(self, rows: int, size: int, new_partitions: int = 0) -> bool:
