@@ -12,7 +12,7 @@ from node.api.loading import Added, Loader
 from node.api.row_checks import parse_row_ttl
 from node.api.runs import Batch, Run
 from node.api.schemas import users_schema
-from node.api.writing import check_batch_size
+from node.api.writing import Target, check_batch_size
 from node.errors import Invalid, NodeError, quoted
 from node.runtime import Node
 from node.store import PLAIN, NewRows, RowOptions, Schema, Writing, pick
@@ -31,7 +31,7 @@ _SHARED_HOLD_US = 3_000
 _LONE_HOLD_US = 20_000
 
 _FEWEST_ROWS_FOR_A_SCAN = 8
-_MOST_WAITING_ROWS = 20_000
+_MOST_WAITING_ROWS = 10_000
 
 _COUNTS = ("imported", "unchanged", "replaced", "already_expired", "erased")
 
@@ -47,19 +47,17 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
     resume = Resume.parse(request.resume)
     with node.store.reading() as tx:
         schema = users_schema(tx, request.schema)
-    # Only a daemon is there later to file what waits in the inbox, and a large request gains nothing by it.
-    if may_wait := node.daemon and schema.takes_deliveries and len(batch) <= _MOST_WAITING_ROWS:
-        node.long_jobs.empty_inbox_if_due(more_rows=len(batch))
-        may_wait = node.store.has_room_for_inbox()
     if request.replace:
         node.long_jobs.empty_inbox_of([request.schema])
     left = runs.runs(schema, batch, numbers_ties=add is None)[::-1]
+    if len(left) == 1 and (delivered := _deliver(node, schema, batch, left[0], resume)):
+        return delivered
     total, start, slice_rows = Imported(), 0, _FIRST_SLICE_ROWS
     while left:
         run = left[-1].slice(batch, start, slice_rows)
         if (start := start + len(run.indexes)) == len(left[-1].indexes):
             start, left = 0, left[:-1]
-        work = _Slice(node, request, schema, batch, add, resume, run, may_wait)
+        work = _Slice(node, request, schema, batch, add, resume, run)
         report, resume = node.store.write(work.store, durable=not left, grows=True)
         node.rows_written += report.imported + report.replaced
         for count in _COUNTS:
@@ -73,24 +71,36 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
     return total
 
 
+def _deliver(node: Node, schema: Schema, batch: Batch, run: Run, before: Resume) -> Imported | None:
+    """Store the whole request in the inbox, if it will go. Only a daemon is there later to file it."""
+    count = len(batch)
+    if not (node.daemon and run.new and schema.takes_deliveries and count <= _MOST_WAITING_ROWS):
+        return None
+    node.long_jobs.empty_inbox_if_due(more_rows=count)
+    if not (node.store.has_room_for_inbox() and (new := run.slice(batch, 0, count).new)):
+        return None
+
+    def work(tx: Writing) -> Imported | None:
+        target, first_us = Target(tx, schema.label, node.guard.read()), node.guard.reserve_write_times(0)
+        if target.schema.info != schema.info or not target.rows.deliver(new, range(first_us, first_us + count)):
+            return None
+        node.guard.reserve_write_times(count)
+        node.rows_written += count
+        return Imported(imported=count, resume=Part(before, first_us, count).resume().token())
+
+    return node.store.write(work, grows=True)
+
+
 class _Slice:
     """The rows that one transaction stores."""
 
     def __init__(
-        self,
-        node: Node,
-        request: Import,
-        schema: Schema,
-        batch: Batch,
-        add: AddRow | None,
-        before: Resume,
-        run: Run,
-        may_wait: bool,
+        self, node: Node, request: Import, schema: Schema, batch: Batch, add: AddRow | None, before: Resume, run: Run
     ) -> None:
         self._node, self._request, self._schema, self._batch, self._before = node, request, schema, batch, before
         self._add = add or partial(_add, replace=request.replace)
         self._matches = add is None and not request.replace
-        self._run, self.rows, self._may_wait = run, len(run.indexes), may_wait
+        self._run, self.rows = run, len(run.indexes)
         self._began_us, self._others_waited = 0, False
 
     def store(self, tx: Writing) -> tuple[Imported, Resume]:
@@ -117,7 +127,10 @@ class _Slice:
         return max(min(self.rows * wanted_us // held_us, 4 * self.rows), 1)
 
     def _in_bulk(self, loader: Loader, new: NewRows, written: range, report: Imported) -> None:
-        left, report.already_expired = loader.rows.append(new, written, may_wait=self._may_wait)
+        left, report.already_expired = loader.rows.append(
+            new,
+            written,
+        )
         report.imported = self.rows - len(left)
         start, plain = 0, list[int]()
         while start < len(left):

@@ -17,8 +17,6 @@ from node.store import Erasing, Reading, Schema, Store, Writing
 _MOST_STEPS = 4
 # Packed rows are small, and packing needs long slices to keep up with a bulk load.
 _MOST_PACKING_STEPS = 64
-# Each commit writes the same few pages again, so slices are long while nobody else writes. A writer still ends one.
-_LONE_HOLD_SECS = 0.005
 
 
 class LongJobs:
@@ -135,7 +133,7 @@ class LongJobs:
 
     def _run(self, step: Callable[[Writing, int], bool], seconds: float = inf, most_steps: int = _MOST_STEPS) -> bool:
         """Repeats the step until it returns False, or the time is up. True in the latter case."""
-        throttle, end = Throttle(self._store, _LONE_HOLD_SECS), perf_counter() + seconds
+        throttle, end = Throttle(self._store, is_heavy=True), perf_counter() + seconds
         has_failed = False
         while (asked_at := perf_counter()) < end:
             try:

@@ -31,7 +31,7 @@ from node.wire.retention import SweptSchema
 _STAND_BACK_SECS = 0.005
 _SHIPPING_WAIT_SECS = 0.05
 _MOST_SLICE_BYTES = 1024 * 1024
-_MOST_SHREDDING_STEPS = 5
+_MOST_SHREDDING_STEPS = 3
 
 
 class Job:
@@ -39,7 +39,7 @@ class Job:
 
     def __init__(self, schema: Schema, store: Store) -> None:
         self.schema = schema
-        self.throttle = Throttle(store)
+        self.throttle = Throttle(store, is_heavy=bool(schema.rules.policy.into or schema.rules.policy.archive))
         self.outcome = SweptSchema()
         self.done = False
         self.asked_for = self.is_shredding = False
@@ -146,29 +146,23 @@ class Slicer:
             if wait_secs := bucket.refill(pace.delete_rate, keys, clock.elapsed_us):
                 return _Slice(wait_secs=wait_secs)
             most_rows = min(most_rows, int(bucket.rows) // keys * keys)
-        rows = batches = size = shreds = 0
-        is_full = self._store.full
+        # On a full disk, what has been erased must give its room back at once.
+        if (job.is_shredding or self._store.full or tx.has_enough_to_shred(schema.id)) and self._shred(tx, job):
+            return _Slice(shredded=True)
+        rows = batches = size = 0
         rollup, archiving, throttle = fold.target(tx, schema), job.archiving, job.throttle
         # Which rows a cap counts depends on the time, so neither time is safe for it while they disagree.
         due_us, caps = archiving.scope(clock) if archiving else (clock.sweep_us, not clock.step_us)
         while rows + keys <= most_rows and size < _MOST_SLICE_BYTES and not state.backup_running:
-            # On a full disk, what has been erased must give its room back at once.
-            if job.is_shredding or is_full or tx.has_enough_to_shred(schema.id):
-                job.is_shredding = tx.shredding_step(schema.id, disk_is_full=is_full)
-            if job.is_shredding:
-                if (shreds := shreds + 1) == _MOST_SHREDDING_STEPS or is_full or throttle.should_stop():
-                    break
-                continue
             empty = Due("", keys, most_rows - rows, throttle.step_size())
             due = tx.next_due(schema, due_us, job.place, empty, caps=caps)
             step_size = due.steps if due else 0
             if archiving:
                 due = archiving.only_archived(tx, schema, due)
             if due is None:
-                job.is_shredding = tx.shredding_step(schema.id, disk_is_full=is_full)
-                if job.is_shredding:
-                    return _Slice(rows, batches, shredded=True)
-                return _Slice(rows, batches, bool(shreds), not archiving or archiving.end_shipment(tx, schema, clock))
+                job.is_shredding = tx.has_bodies_to_shred(schema.id)
+                finished = not job.is_shredding and (not archiving or archiving.end_shipment(tx, schema, clock))
+                return _Slice(rows, batches, finished=finished)
             folded = tx.groups_of(schema, due) if rollup else []
             rows += tx.erase(schema, due, SWEEP, clock.now_us)
             if rollup:
@@ -177,13 +171,23 @@ class Slicer:
             throttle.took_step(step_size)
             if throttle.should_stop():
                 break
-        return _Slice(rows, batches, bool(shreds))
+        return _Slice(rows, batches)
+
+    def _shred(self, tx: Writing, job: Job) -> bool:
+        """False when there was nothing to do. Most of its time goes on the commit, so it is bounded by its steps."""
+        is_full, steps = self._store.full, 0
+        while steps < (1 if is_full else _MOST_SHREDDING_STEPS) and not (steps and job.throttle.should_stop()):
+            job.is_shredding = tx.shredding_step(job.schema.id, disk_is_full=is_full)
+            if not job.is_shredding:
+                break
+            steps += 1
+        return steps > 0
 
     def _record(self, job: Job, sliced: _Slice, now_us: int) -> None:
         progress = self._state.schemas[job.schema.id]
         progress.counters.failures_in_a_row = 0
         if sliced.rows or sliced.shredded:
-            progress.held_lock(hold_us := job.throttle.end_slice())
+            progress.held_lock(hold_us := job.throttle.end_slice(is_usual=not sliced.shredded))
             job.hold_us += hold_us
         if sliced.rows:
             progress.last_erase_us = now_us

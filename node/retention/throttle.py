@@ -6,8 +6,10 @@ from node.store import Store
 from node.values.units import SECOND_US
 
 # How long a slice holds the write lock, commit included: when the sweep is alone, and while others write.
-_HOLD_SECS = 0.0018
+_HOLD_SECS = 0.0017
 _SHARED_HOLD_SECS = 0.0006
+# Each commit writes the same few pages again. Work that writes to many places has longer slices while it is alone.
+_LONG_HOLD_SECS = 0.005
 _SHARED_REST_SECS, _LONGEST_REST_SECS = 0.0005, 0.002
 # Others count as writing for this long after their last write.
 _WRITES_ARE_RECENT_SECS = 0.25
@@ -22,10 +24,11 @@ _SHORTEST_WAIT_SECS = 0.0001
 class Throttle:
     """Short slices with rests between them while others write, but never so short that the sweep starves."""
 
-    def __init__(self, store: Store, lone_hold_secs: float = _HOLD_SECS) -> None:
-        self._store, self._lone_hold_secs = store, lone_hold_secs
+    def __init__(self, store: Store, *, is_heavy: bool) -> None:
+        self._store, self._lone_hold_secs = store, _LONG_HOLD_SECS if is_heavy else _HOLD_SECS
         self._writes = store.writes
         self._shared_until = 0.0
+        self._is_cold = False  # other work has emptied the processor's cache, so the next step will be slow
         self._erasing_share = 0.5  # of the last slice, as against committing
         self._began = self._claimed_until = self._slice_end = self._stopped = 0.0
         self._usual_step_secs: float | None = None
@@ -33,23 +36,22 @@ class Throttle:
     def begin_slice(self, asked_at: float) -> None:
         """Call it once the lock is taken."""
         self._began = self._stopped = now = perf_counter()
-        erasing_share = self._erasing_share
+        others_wrote, self._writes = self._store.writes != self._writes, self._store.writes
         # If the last slice was long ago, the writes since then may be just as old, and say nothing about the present.
-        if self._store.writes != self._writes and now < self._slice_end + _WRITES_ARE_RECENT_SECS:
+        if others_wrote and now < self._slice_end + _WRITES_ARE_RECENT_SECS:
             self._shared_until = now + _WRITES_ARE_RECENT_SECS
-        self._writes = self._store.writes
         # A bulk load holds the lock for long. To keep up with it, the slice may run for half as long as it waited.
-        self._claimed_until = now + min((now - asked_at) / 2, _LONGEST_CLAIM_SECS) * erasing_share
-        self._slice_end = (
-            now + (_SHARED_HOLD_SECS if now < self._shared_until else self._lone_hold_secs) * erasing_share
-        )
+        claim_secs = min((now - asked_at) / 2, _LONGEST_CLAIM_SECS) if others_wrote else 0.0
+        hold_secs = _SHARED_HOLD_SECS if now < self._shared_until else self._lone_hold_secs
+        self._claimed_until, self._slice_end = (now + secs * self._erasing_share for secs in (claim_secs, hold_secs))
 
     def step_size(self) -> float:
         """How many usual steps the next one should be worth, to fill the slice. Each step has a cost of its own."""
         if self._usual_step_secs is None:
             return _SMALLEST_STEP
         secs = max(self._slice_end, self._claimed_until) - perf_counter()
-        return min(max(secs / self._usual_step_secs, _SMALLEST_STEP), _LARGEST_STEP)
+        size = min(secs / self._usual_step_secs, _LARGEST_STEP)
+        return max(size / 2 if self._is_cold else size, _SMALLEST_STEP)
 
     def took_step(self, size: float) -> None:
         """Call it before `should_stop`. One slow step is believed at once, and one quick step only in part."""
@@ -63,10 +65,12 @@ class Throttle:
         next_end, self._stopped = now + (now - self._stopped), now
         return now >= self._claimed_until and (next_end >= self._slice_end or self._store.others_wait)
 
-    def end_slice(self) -> int:
-        """The hold, in microseconds."""
+    def end_slice(self, *, is_usual: bool = True) -> int:
+        """The hold, in microseconds. Only a usual slice says how long the next commit will take."""
         hold_secs = perf_counter() - self._began
-        self._erasing_share = max((self._stopped - self._began) / hold_secs, _LEAST_ERASING_SHARE)
+        if is_usual:
+            self._erasing_share = max((self._stopped - self._began) / hold_secs, _LEAST_ERASING_SHARE)
+        self._is_cold = not is_usual
         return round(hold_secs * SECOND_US)
 
     def rest_secs(self) -> float:

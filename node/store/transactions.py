@@ -59,6 +59,7 @@ class Reading:
     inbox_has_rows_of = _method(filing.has_rows_of)
     inbox_has_expired_rows = _method(filing.has_expired_rows)
     schema_to_shred = _method(shredding.next_schema)
+    has_bodies_to_shred = _method(shredding.has_any)
     has_enough_to_shred = _method(shredding.has_enough)
     erasings_under_way = _method(erasings.under_way)
     users_rows = _method(summary.users_rows)

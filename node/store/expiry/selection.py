@@ -17,8 +17,8 @@ from node.store.rows.counters import Partition
 from node.store.rows.erase import Due, Piece
 from node.store.rows.orderings import BY_DEADLINE, BY_KEY, BY_RECENCY, Ordering
 
-_PARTITIONS_A_PAGE = 512
-_PARTITIONS_A_LOAD = 32
+_PARTITIONS_A_PAGE = 1024
+_PARTITIONS_A_LOAD = 8
 
 
 class SweepPlace:
@@ -106,6 +106,8 @@ class Walk:
             if bound.ordering is ordering:
                 for page in in_order.by_oldest(self._session, self._schema, *bound, _PARTITIONS_A_PAGE, is_short):
                     page.sort(key=itemgetter(1))  # partitions with neighbouring ids share pages of the store
+                    if len(page) > _PARTITIONS_A_PAGE // 2:  # reading it was work enough for a step
+                        yield None
                     others = [hash for _, _, hash, short in page if not short]
                     if len(others) < len(page):
                         waiting = [(id, hash) for _, id, hash, short in page if short]

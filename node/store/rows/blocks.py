@@ -276,8 +276,24 @@ _BODIES = f"""SELECT {BODY} FROM blocks b WHERE b.part = ? AND {_LAST} >= (?, ?)
     ORDER BY b.last_at, b.last_rest LIMIT ?"""
 
 
+def for_reading(part: int, columns: Columns) -> Block:
+    """It has no id or sizes, and so serves for nothing else."""
+    first, last = columns.ends()
+    return Block(part, *first, *last, columns.count, 0, 0, opened=columns)
+
+
+def with_ids(session: Session, part: int, ids: Sequence[int], last: Position) -> list[Block]:
+    """The first blocks of a partition, up to that key, with neighbours as one."""
+    sql = "SELECT body FROM json_each(?) j LEFT JOIN block_bodies b ON b.id = j.value"
+    try:
+        runs = JoinedColumns.runs(body for (body,) in session.all(sql, (str(list(ids)),)))
+    except _UNREADABLE:  # opened one at a time, the damaged block will be named
+        return list(overlapping(session, part, keys.FIRST, keys.after(last)))
+    return [for_reading(part, columns) for columns in runs]
+
+
 def _joined(session: Session, part: int, low: Position, high: Position, most_rows: int) -> Iterator[Block]:
-    """As `overlapping`, but neighbours come as one block. It has no id or sizes, and so serves only for reading."""
+    """As `overlapping`, but neighbours come as one block."""
     most = max(most_rows // MOST_ROWS, 1)
     # To cut a joined block, all its times must be decoded.
     if low > keys.FIRST and (block := first_from(session, part, low, body=True)) and block.first < low:
@@ -289,9 +305,8 @@ def _joined(session: Session, part: int, low: Position, high: Position, most_row
         except _UNREADABLE:  # read one at a time, the damaged block will be named
             break
         for columns in runs:
-            first, last = columns.ends()
-            yield Block(part, *first, *last, columns.count, 0, 0, opened=columns)
-            low = keys.after(last)
+            yield (block := for_reading(part, columns))
+            low = keys.after(block.last)
         if len(bodies) < most:
             if high == keys.END:  # no block lies across it
                 return

@@ -202,6 +202,9 @@ class Columns:
         rests = self.rests
         return self.times[index], rests[index] if rests else b""
 
+    def ends(self) -> tuple[Position, Position]:
+        return self.position(0), self.position(-1)
+
     def rows_before(self, position: Position) -> int:
         index = bisect_left(self.times, position[0])
         return bisect_left(range(self.count), position, index, key=self.position) if position[1] else index

@@ -15,7 +15,6 @@ from node.store.rows.blocks import Packed
 from node.store.rows.columns import MIXED, Columns, pick
 from node.store.rows.erase import Due
 from node.store.rows.keys import Position
-from node.store.rows.orderings import NEVER
 from node.store.rows.reads import Options, Row, Span
 from node.store.rows.shapes import Layout
 from node.wire.base import Fields
@@ -112,11 +111,11 @@ def groups_of(session: Session, schema: Schema, due: Due) -> list[RowGroup]:
     """The rows that are about to be erased. They come oldest first, which need not be in key order."""
     found: list[RowGroup] = []
     for each in due.block_ranges:
-        partition, rows = each.partition, sum(each.counts)
-        pieces = list(blocks.within(session, partition.id, keys.FIRST, keys.after(each.last), join_rows=NEVER))
-        if sum(map(len, pieces)) != rows:
-            raise WrongErasure(f"{rows} packed rows were chosen, but not that many were read")
-        found += (group for piece in pieces for group in _of_packed(session, partition.hash, piece, ()))
+        whole = blocks.with_ids(session, each.partition.id, each.ids, each.last)
+        if (rows := sum(block.rows for block in whole)) != sum(each.counts):
+            raise WrongErasure(f"{sum(each.counts)} packed rows were chosen but {rows} were read")
+        for block in whole:
+            found += _of_packed(session, each.partition.hash, Packed(block, range(block.rows)), ())
     for partition, piece in due.pieces:
         if isinstance(piece, Packed):
             found += _of_packed(session, partition.hash, piece, ())

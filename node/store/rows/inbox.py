@@ -24,7 +24,7 @@ from msgspec import Struct
 
 from node.store.engine.session import Session
 from node.store.rows import blocks, shapes
-from node.store.rows.blocks import Block, Packed
+from node.store.rows.blocks import Packed
 from node.store.rows.columns import MIXED, Columns, Form, zstd
 from node.store.rows.counters import ADD_TO_CLASS
 from node.store.rows.keys import Position
@@ -199,10 +199,9 @@ class Inbox:
         return list(map(self._contents.last_times.get, parts, repeat(-1)))
 
     def within(self, part: int, low: Position, high: Position, *, descending: bool = False) -> Iterator[Packed]:
-        """As `blocks.within`. These blocks have no id or sizes, and so serve only for reading."""
+        """As `blocks.within`."""
         if pieces := self._pieces(part, low[0], high[0] + 1, None):
-            columns = self._joined(pieces)
-            block = Block(part, *columns.position(0), *columns.position(-1), columns.count, 0, 0, opened=columns)
+            block = blocks.for_reading(part, self._joined(pieces))
             rows = range(block.rows_before(self._session, low), block.rows_before(self._session, high))
             yield from (Packed(block, some) for some in blocks.cut_up(rows, _ROWS_A_PIECE)[:: -1 if descending else 1])
 

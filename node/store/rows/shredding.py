@@ -11,7 +11,7 @@ from node.store.engine.session import Session
 
 # By then there are enough neighbours, or they hold back enough space.
 _ENOUGH_RANGES, _ENOUGH_BYTES = 256, 8 * 1024 * 1024
-_BYTES_A_STEP, _MOST_BODIES_A_STEP = 16 * PAGE_BYTES, 512
+_BYTES_A_STEP, _MOST_BODIES_A_STEP = 16 * PAGE_BYTES, 320
 
 
 def add(session: Session, schema_id: int, ids: Sequence[int], body_bytes: int) -> None:
@@ -30,6 +30,10 @@ def has_enough(session: Session, schema_id: int) -> bool:
     sql = "SELECT count(*), total((last - first + 1) * body_bytes) FROM erased_bodies WHERE schema = ?"
     ranges, size = session.one(sql, (schema_id,))
     return bool(ranges >= _ENOUGH_RANGES or size >= _ENOUGH_BYTES)
+
+
+def has_any(session: Session, schema_id: int) -> bool:
+    return session.one("SELECT 1 FROM erased_bodies WHERE schema = ? LIMIT 1", (schema_id,)) is not None
 
 
 def next_schema(session: Session) -> int | None:

@@ -198,27 +198,38 @@ class RowWriter:
         partition = self._partition(hash)
         return partition.top if partition else -1
 
-    def append(self, rows: NewRows, written: Sequence[int], *, may_wait: bool = False) -> tuple[Sequence[int], int]:
+    def deliver(self, rows: NewRows, written: range) -> bool:
+        """Store all the rows in the inbox, or none. Nothing else may be written with this writer."""
+        appender = self._appender(rows)
+        if is_stored := appender is not None and appender.deliver(rows, written, self._inbox):
+            self._session.events.append(
+                Event(self.schema.id, _event_lines(self.schema, _heard(rows, bytes(len(written)))))
+            )
+        return is_stored
+
+    def _appender(self, rows: NewRows) -> Appender | None:
+        """None unless the rows can be stored in bulk."""
+        schema = self.schema
+        if not (schema.info.time_series and schema.spec.packs and schema.ready) or self._erasings:
+            return None
+        if max(map(len, map("".join, set(map(tuple, rows.dicts)) or [rows.names]))) > limits.ROW_BYTES // 4:
+            return None
+        return Appender(self._session, schema, self._now_us, self._layout_of)
+
+    def append(self, rows: NewRows, written: Sequence[int]) -> tuple[Sequence[int], int]:
         """Store the rows whose times no stored row has, in bulk, as far as that is straightforward.
 
         Returns the places of the rows that are left for `put`, and how many of the others are already expired.
-        With `may_wait`, the write times must rise, and the rows may go to the inbox.
         """
         session, schema, everything = self._session, self.schema, range(len(written))
-        if not (schema.info.time_series and schema.spec.packs and schema.ready) or self._erasings:
-            return everything, 0
-        if max(map(len, map("".join, set(map(tuple, rows.dicts)) or [rows.names]))) > limits.ROW_BYTES // 4:
+        if (appender := self._appender(rows)) is None:
             return everything, 0
         if self._pending:
             session.flush()
-        appender = Appender(session, schema, self._now_us, self._layout_of)
-        if may_wait and appender.deliver(rows, written, self._inbox):
-            left, self._inbox = bytearray(len(written)), inbox.look(session)
-        else:
-            if self._inbox:
-                partitions.load(session, schema, rows.hashes)
-                filing.file(session, self._inbox, [partitions.get(session, schema, hash) for hash in rows.hashes])
-            left = appender.append(rows, written)
+        if self._inbox:
+            partitions.load(session, schema, rows.hashes)
+            filing.file(session, self._inbox, [partitions.get(session, schema, hash) for hash in rows.hashes])
+        left = appender.append(rows, written)
         self._has_unflushed_blocks |= appender.wrote_blocks
         unheard, expired = bytearray(left), 0
         for hash, start, stop in rows.spans() if min(rows.times) < schema.rules.latest_cutoff_us(self._now_us) else ():
@@ -315,7 +326,7 @@ class RowWriter:
         return layout
 
 
-def _heard(rows: NewRows, unheard: bytearray) -> Iterator[tuple[Address, Fields, bool]]:
+def _heard(rows: NewRows, unheard: bytes | bytearray) -> Iterator[tuple[Address, Fields, bool]]:
     for address, fields, is_unheard in zip(rows.addresses(), rows.fields(), unheard, strict=True):
         if not is_unheard:
             yield address, fields, False
