@@ -50,10 +50,11 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
     if request.replace:
         node.long_jobs.empty_inbox_of([request.schema])
     left = runs.runs(schema, batch, numbers_ties=add is None)[::-1]
-    if len(left) == 1 and (delivered := _deliver(node, schema, batch, left[0], resume)):
-        return delivered
     total, start, slice_rows = Imported(), 0, _FIRST_SLICE_ROWS
     while left:
+        if not start and (delivered := _deliver(node, schema, batch, left[-1], resume)):
+            total.imported, resume = total.imported + len(left.pop().indexes), delivered
+            continue
         run = left[-1].slice(batch, start, slice_rows)
         if (start := start + len(run.indexes)) == len(left[-1].indexes):
             start, left = 0, left[:-1]
@@ -71,22 +72,22 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
     return total
 
 
-def _deliver(node: Node, schema: Schema, batch: Batch, run: Run, before: Resume) -> Imported | None:
-    """Store the whole request in the inbox, if it will go. Only a daemon is there later to file it."""
-    count = len(batch)
+def _deliver(node: Node, schema: Schema, batch: Batch, run: Run, before: Resume) -> Resume | None:
+    """Store the whole run in the inbox, if it will go. Only a daemon is there later to file it."""
+    count = len(run.indexes)
     if not (node.daemon and run.new and schema.takes_deliveries and count <= _MOST_WAITING_ROWS):
         return None
     node.long_jobs.empty_inbox_if_due(more_rows=count)
     if not (node.store.has_room_for_inbox() and (new := run.slice(batch, 0, count).new)):
         return None
 
-    def work(tx: Writing) -> Imported | None:
+    def work(tx: Writing) -> Resume | None:
         target, first_us = Target(tx, schema.label, node.guard.read()), node.guard.reserve_write_times(0)
         if target.schema.info != schema.info or not target.rows.deliver(new, range(first_us, first_us + count)):
             return None
         node.guard.reserve_write_times(count)
         node.rows_written += count
-        return Imported(imported=count, resume=Part(before, first_us, count).resume().token())
+        return Part(before, first_us, count).resume()
 
     return node.store.write(work, grows=True)
 

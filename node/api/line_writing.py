@@ -26,11 +26,14 @@ _SHOWN_CHARS = 200
 
 def write_lines(node: Node, request: WriteLines) -> LinesWritten:
     writer, body, lines_before = _LineWriter(node, request), request.lines.removeprefix(codecs.BOM_UTF8), 0
+    # With no newline, the last line would be a part of its own, and so cost a second commit.
+    body, previous = body.removesuffix(b"\n") + b"\n", b""
     for part in line_protocol.in_whole_lines(body[at : at + _PART_BYTES] for at in range(0, len(body), _PART_BYTES)):
+        lines_before += previous.count(b"\n")
         lines = line_protocol.split_lines(part, first_number=lines_before + 1)
         for at in range(0, count := len(lines.series), _PART_LINES):
             writer.write(Lines._make(pick(column, range(count)[at : at + _PART_LINES]) for column in lines))
-        lines_before += part.count(b"\n")
+        previous = part
     return writer.report
 
 

@@ -19,6 +19,7 @@ from node.wire.base import Fields
 
 # A slice is made longer rather than part the rows of one time, which would then be stored one by one.
 _MOST_ADDED_ROWS = 2048
+_SAMPLED_TIMES = 256
 
 
 class Batch:
@@ -148,7 +149,12 @@ def _ties(ordered: Sequence[int], edges: Sequence[int]) -> list[int]:
 def _keys(instants: Sequence[int], unit_ns: int, ties: list[int]) -> tuple[Sequence[int], Sequence[bytes]]:
     """The two halves of each row's position. The second is empty if every key is just its time."""
     scale, factor = (floordiv, 1000) if unit_ns == 1 else (mul, unit_ns // 1000)
-    times = instants if factor == 1 else list(map(scale, instants, repeat(factor)))
+    if factor == 1:
+        times = instants
+    elif len(set(instants[:_SAMPLED_TIMES])) < _SAMPLED_TIMES // 2:  # partitions that share times can share objects
+        times = list(map({each: scale(each, factor) for each in set(instants)}.__getitem__, instants))
+    else:
+        times = list(map(scale, instants, repeat(factor)))
     if unit_ns == 1 and any(map(mod, instants, repeat(1000))):
         rests = [rest for _, rest in map(keys.time_position, instants)]
     else:

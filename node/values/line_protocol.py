@@ -43,6 +43,8 @@ _INTEGER = re.compile(r"(-?[0-9]{1,20})i|([0-9]{1,20})u")
 _SMALL_INTEGERS = re.compile(r"(?:-?[0-9]{1,18}+i,)*+")
 _BOOLEANS = {word: word[0] in "tT" for word in "t T true True TRUE f F false False FALSE".split()}  # noqa: SIM905
 _ESCAPE_IN_TAG, _ESCAPE_IN_NAME, _ESCAPE_IN_TEXT = (re.compile(rf"\\([{each}])") for each in (",= ", ',= "', r'"\\'))
+_FEWEST_ALIKE = 4
+_decode_floats = msgspec.json.Decoder(list[float]).decode
 _ENDLESS_BYTES = 2 * limits.ROW_BYTES
 _ESCAPES = str.maketrans({",": r"\,", "=": r"\=", " ": r"\ "})
 
@@ -154,7 +156,7 @@ def parse_alike(texts: Sequence[str]) -> dict[int, dict[str, Any]]:
         first, last = text[: text.find("=")], text[text.rfind(",") + 1 : text.rfind("=")]
         groups[first, last, text.count("=")].append(index)
     parsed: dict[int, dict[str, Any]] = {}
-    for indexes in groups.values():
+    for indexes in (each for each in groups.values() if len(each) >= _FEWEST_ALIKE):
         with suppress(ValueError):
             columns = parse_field_columns([texts[index] for index in indexes])
             rows = map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True)))
@@ -167,11 +169,11 @@ def _unescaped(text: str, escape: re.Pattern[str]) -> str:
 
 
 def _values(texts: Sequence[str]) -> list[Any]:
-    with suppress(msgspec.ValidationError, UnicodeError):
-        floats = msgspec.convert(texts, list[float], strict=False)
-        if math.isfinite(sum(floats)) and "-0" not in texts:  # which would lose its sign
-            return floats
-    if _SMALL_INTEGERS.fullmatch(joined := ",".join(texts) + ","):
+    if _FLOAT_CHARACTERS.fullmatch("".join(texts)):
+        with suppress(msgspec.DecodeError):  # JSON has fewer ways to spell a number, and drops the sign of -0
+            if "-0" not in texts and len(floats := _decode_floats(f"[{','.join(texts)}]")) == len(texts):
+                return floats
+    elif _SMALL_INTEGERS.fullmatch(joined := ",".join(texts) + ","):
         return list(map(int, joined.split("i,")[:-1]))
     return list(map(_value, texts))
 

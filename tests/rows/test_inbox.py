@@ -17,6 +17,7 @@ from node.store.engine.writer import WriteEngine
 from node.store.rows import filing, inbox
 from node.wire import routes
 from node.wire.base import Key
+from node.wire.lines import WriteLines
 from node.wire.rows import Mutation, MutationBatch
 
 HOSTS = ("a", "b", "c")
@@ -319,3 +320,12 @@ def test_waiting_rows_outlive_a_kill_and_are_read_with_no_daemon(daemon):
     daemon.stop(signal.SIGKILL)
     assert (waiting_rows(daemon), len(daemon.run("query", "--schema", "Series").stdout.splitlines())) == (15, 15)
     assert "OK: 15 rows" in daemon.run("verify").stdout
+
+
+def test_lines_that_share_a_point_do_not_keep_the_others_from_waiting(node):
+    node.create_schema("Series", hash_field="series", time_field="time")
+    for secs in range(START_SECS, START_SECS + 3):
+        lines = f"cpu v=1 {secs}\nsystem load=2 {secs}\nsystem uptime=3i {secs}\nmem v=4 {secs}\n"
+        assert node.call(routes.WRITE_LINES, WriteLines("Series", lines.encode(), "s")).stored == 4
+    assert (waiting_rows(node), node.count("Series")) == (6, 9)
+    assert {(row["load"], row["uptime"]) for row in node.query("Series", "system")} == {(2, 3)}
