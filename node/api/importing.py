@@ -41,7 +41,6 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
 
     `add` takes the place of the rule for rows that share a time. It gets at least each row whose time is taken.
     """
-    writes_if_alone = node.store.writes
     batch = Batch(request.rows, request.columns)
     check_batch_size(batch, limits.IMPORT_ROWS)
     resume = Resume.parse(request.resume)
@@ -50,7 +49,7 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
     if request.replace:
         node.long_jobs.empty_inbox_of([request.schema])
     left = runs.runs(schema, batch, numbers_ties=add is None)[::-1]
-    total, start, slice_rows = Imported(), 0, _FIRST_SLICE_ROWS
+    total, start, slice_rows, is_shared = Imported(), 0, _FIRST_SLICE_ROWS, False
     while left:
         if not start and (delivered := _deliver(node, schema, batch, left[-1], resume)):
             total.imported, resume = total.imported + len(left.pop().indexes), delivered
@@ -58,15 +57,15 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
         run = left[-1].slice(batch, start, slice_rows)
         if (start := start + len(run.indexes)) == len(left[-1].indexes):
             start, left = 0, left[:-1]
-        work = _Slice(node, request, schema, batch, add, resume, run)
+        work, writes = _Slice(node, request, schema, batch, add, resume, run), node.store.writes
         report, resume = node.store.write(work.store, durable=not left, grows=True)
         node.rows_written += report.imported + report.replaced
         for count in _COUNTS:
             setattr(total, count, getattr(total, count) + getattr(report, count))
         total.rejections += report.rejections
         # A writer that has come once is likely to come again, even if it is not waiting just now.
-        writes_if_alone += 1
-        slice_rows = work.next_size(is_shared=node.store.writes != writes_if_alone)
+        is_shared = is_shared or node.store.writes > writes + 1
+        slice_rows = work.next_size(is_shared=is_shared)
     total.rejections.sort(key=lambda rejection: rejection.index)
     total.rejected, total.resume = len(total.rejections), resume.token()
     return total

@@ -184,7 +184,7 @@ def test_an_import_shortens_its_slices_while_others_wait(node, clock, monkeypatc
         monkeypatch.setattr(type(node.runtime.store), "others_wait", others_wait)
         sizes.clear()
         node.series(name, ages=range(9000))
-        return list(sizes)
+        return list(filter(None, sizes))
 
     def reserve(count):
         sizes.append(count)

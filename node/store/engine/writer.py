@@ -28,7 +28,7 @@ T = TypeVar("T")
 _WRITER_PRAGMAS: dict[str, int | str] = {
     "secure_delete": True,
     "fullfsync": True,
-    "cache_size": -16 * 1024,
+    "cache_size": -12 * 1024,
     "temp_store": "memory",
     "journal_size_limit": wal.SIZE_LIMIT_BYTES,
 }

@@ -247,11 +247,14 @@ class Columns:
         return Columns(header, lines)
 
     def _select_numbers(self, line: int, indexes: Sequence[int]) -> bytes:
-        if type(indexes) is not range or indexes.step != 1:
-            return _encode(_differences(_as_range(pick(self._stored(line), indexes))))
         first, unit, *steps = _decode(self._texts[line])
-        first += unit * (sum(steps[: indexes.start]) if steps else indexes.start)
-        return _encode([first, unit, *steps[indexes.start : indexes.stop - 1]])
+        if type(indexes) is range and indexes.step == 1:
+            start = sum(steps[: indexes.start]) if steps else indexes.start
+            steps = steps[indexes.start : indexes.stop - 1]
+        else:
+            places = pick(list(accumulate(steps, initial=0)), indexes) if steps else indexes
+            start, steps = places[0], list(map(sub, places[1:], places))
+        return _encode([first + unit * start, unit, *steps])
 
     def taken_apart(self) -> tuple[Form, list[Sequence[Any]]]:
         """The lines that have a value for each row, which start with the times and the write times."""
