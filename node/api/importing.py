@@ -127,10 +127,7 @@ class _Slice:
         return max(min(self.rows * wanted_us // held_us, 4 * self.rows), 1)
 
     def _in_bulk(self, loader: Loader, new: NewRows, written: range, report: Imported) -> None:
-        left, report.already_expired = loader.rows.append(
-            new,
-            written,
-        )
+        left, report.already_expired = loader.rows.append(new, written)
         report.imported = self.rows - len(left)
         start, plain = 0, list[int]()
         while start < len(left):

@@ -1,4 +1,4 @@
-"""Re-indexing, erasing by request and packing. Each goes in slices, as the sweep does, so writers barely wait."""
+"""Re-indexing, erasing by request, filing and packing. Each goes in slices, so that writers barely wait."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -111,7 +111,7 @@ class LongJobs:
         return is_due and self.empty_inbox(seconds)
 
     def empty_inbox_of(self, names: Iterable[str]) -> None:
-        """Before erasing rows of these schemas, which would otherwise do this in one long transaction."""
+        """Before a change to these schemas that would otherwise do this in one long transaction."""
         with self._store.reading() as tx:
             has_rows = tx.inbox_has_rows_of(names)
         if has_rows:

@@ -15,7 +15,8 @@ from node.store.expiry.rules import Rules, natural_age
 from node.store.expiry.selection import SweepPlace
 from node.store.rows import keys
 from node.store.rows.appending import NewRows
-from node.store.rows.columns import is_one_text, pick
+from node.store.rows.column_text import pick
+from node.store.rows.columns import is_one_text
 from node.store.rows.erase import Due
 from node.store.rows.erasings import Erasing
 from node.store.rows.groups import RowGroup

@@ -15,7 +15,7 @@ from node.store.catalog import audit
 from node.store.expiry import caps, selection
 from node.store.expiry.claims import View
 from node.store.expiry.rules import Pins, Rules
-from node.store.rows import columns, inbox, packing, shredding
+from node.store.rows import column_text, inbox, packing, shredding
 from node.store.rows.blocks import Packed
 from node.store.rows.counters import Partition
 from node.upkeep.self_check import SelfCheck
@@ -124,7 +124,7 @@ def test_a_cap_that_keeps_one_row_too_few_is_caught(monkeypatch, tmp_path):
 
 
 def test_packing_that_loses_write_times_is_caught(monkeypatch, tmp_path):
-    plant(monkeypatch, columns, "_differences", lambda real, numbers: real(sorted(numbers)))
+    plant(monkeypatch, column_text, "differences", lambda real, numbers: real(sorted(numbers)))
     assert_caught(tmp_path, "stored rows")
 
 

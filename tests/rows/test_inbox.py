@@ -14,7 +14,7 @@ from node.retention.long_jobs import LongJobs
 from node.store.engine.session import WrongErasure
 from node.store.engine.space import Reserve
 from node.store.engine.writer import WriteEngine
-from node.store.rows import filing, inbox
+from node.store.rows import deliveries, filing, inbox
 from node.wire import routes
 from node.wire.base import Key
 from node.wire.lines import WriteLines
@@ -59,7 +59,7 @@ def test_every_value_and_spelling_of_a_time_survives_the_inbox(node, plain, rows
     assert run_sql(node.home, "SELECT 1 FROM inbox") or len(str(rows[0])) > 2000
     expected = exported(plain)
     assert exported(node) == expected
-    inbox._shared.clear()  # as in another process
+    deliveries._shared.clear()  # as in another process
     assert (exported(node), problems(node)) == (expected, [])
     node.runtime.long_jobs.empty_inbox()
     assert (exported(node), waiting_rows(node), problems(node)) == (expected, 0, [])
@@ -296,7 +296,7 @@ def test_a_damaged_request_is_named_and_costs_no_other_row(series):
     run_sql(series.home, "UPDATE inbox SET body = x'00' WHERE id = 2")
     message = "2 rows that were written to Series at 2027-01-15T08:00:00Z are damaged."
     assert message in problems(series)
-    inbox._shared.clear()  # as after a restart
+    deliveries._shared.clear()  # as after a restart
     read = series.cli("query", "--schema", "Series", code=1)
     assert (len(read.stdout.splitlines()), message in read.stderr) == (6, True)
     series.runtime.long_jobs.empty_inbox()

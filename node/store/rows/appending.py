@@ -19,7 +19,8 @@ from node.store.rows import blocks, inbox, inserts, keys, packing, partitions
 from node.store.rows.blocks import Block, DamagedBlock
 from node.store.rows.columns import MIXED, Columns
 from node.store.rows.counters import Partition
-from node.store.rows.inbox import Delivery, Inbox
+from node.store.rows.deliveries import Delivery
+from node.store.rows.inbox import Inbox
 from node.store.rows.orderings import NEVER
 from node.store.rows.shapes import WHOLE_OBJECT, Layout
 from node.values import limits

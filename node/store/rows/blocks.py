@@ -19,7 +19,8 @@ from node.errors import Conflict, quoted
 from node.store.engine.migrations import PAGE_BYTES
 from node.store.engine.session import Session, WrongErasure
 from node.store.rows import keys
-from node.store.rows.columns import Columns, JoinedColumns, pick
+from node.store.rows.column_text import pick
+from node.store.rows.columns import Columns, JoinedColumns
 from node.store.rows.keys import Position
 from node.values import limits
 

@@ -5,37 +5,32 @@ for each field. A text that every row has, such as a tag, stands in its line onc
 first needed.
 """
 
-import re
 import threading
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 from io import BytesIO
-from itertools import accumulate, groupby, repeat
+from itertools import groupby, repeat
 from math import gcd
-from operator import attrgetter, floordiv, iadd, mul, sub
-from typing import Any, TypeVar
+from operator import attrgetter, iadd
+from typing import Any
 
 import msgspec
 import zstandard
 
-from node.store.rows import keys, spellings
+from node.store.rows import column_text, keys, spellings
+from node.store.rows.column_text import pick
 from node.store.rows.keys import Position
 from node.store.rows.spellings import Spelling
 from node.values.units import SECOND_US
-
-T = TypeVar("T")
 
 # Rows that differ in shape have two columns: each row's shape, and each row's values.
 MIXED = 0
 _NESTED = frozenset({dict, list})
 _MANY_FIELDS = 8
 _TIMES, _WRITTEN, _RESTS, _FIELDS = 1, 2, 3, 4
-_NOTHING = b"[]"
-_QUOTE, _BRACE, _BRACKET = b'"{['
 
 _decode = msgspec.json.Decoder().decode
-_decode_raw = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _encode = msgspec.json.Encoder().encode
 
 
@@ -60,12 +55,6 @@ class _Zstd(threading.local):
 
 
 zstd = _Zstd()
-
-
-def pick(column: Sequence[T], indexes: Sequence[int]) -> Sequence[T]:
-    if type(indexes) is range and indexes.step == 1:
-        return column if len(indexes) == len(column) else column[indexes.start : indexes.stop]
-    return [column[index] for index in indexes]
 
 
 def is_one_text(cells: Sequence[Any]) -> bool:
@@ -93,7 +82,7 @@ class Columns:
         time_field: int | None = None,
         unix_unit_ns: int = 0,
     ) -> "Columns":
-        times = _as_range(times)
+        times = column_text.as_range(times)
         header, lines = _Header(len(times), shape), [None, times, written, rests if any(rests) else (), *fields]
         if time_field is not None and (spelling := spellings.find(times, fields[time_field], unix_unit_ns)):
             header.spelt_field, header.spelling = time_field, spelling
@@ -125,9 +114,12 @@ class Columns:
     def _text(self, fields: list[bytes]) -> bytes:
         _, times, written, rests = self._texts[:_FIELDS]
         if times is None:
-            self._lines[_TIMES] = _as_range(self.times)
-            times, written = _encode(_differences(self.times)), _encode(_differences(_as_range(self.written)))
-            rests = _encode([rest.decode() for rest in self.rests]) if self.rests else _NOTHING
+            self._lines[_TIMES] = column_text.as_range(self.times)
+            times, written = (
+                _encode(column_text.differences(self.times)),
+                _encode(column_text.differences(column_text.as_range(self.written))),
+            )
+            rests = _encode([rest.decode() for rest in self.rests]) if self.rests else column_text.NOTHING
         return b"\n".join([_encode(self._header), times, written, rests, *fields])
 
     def content(self) -> bytes:
@@ -159,16 +151,16 @@ class Columns:
         if self.shape == MIXED:
             return len(fields[1]) - self.count - 1
         count = self.count
-        values = sum([len(line) * count if line[0] == _QUOTE else len(line) - count - 1 for line in fields])
+        values = sum([len(line) * count if line[0] == column_text.QUOTE else len(line) - count - 1 for line in fields])
         if spelling := self._header.spelling:
-            values += self.count * (spelling.width + 1) + 1 - len(_NOTHING)
+            values += self.count * (spelling.width + 1) + 1 - len(column_text.NOTHING)
         return values + self.count * (max(len(fields), 1) + 1)
 
     def _stored(self, line: int) -> Sequence[Any]:
         if (found := self._lines[line]) is None:
             found = _decode(self._texts[line])
             if line < _RESTS:
-                found = _sums(found, self.count)
+                found = column_text.sums(found, self.count)
             elif line == _RESTS and found:
                 found = [rest.encode() for rest in found]
             elif type(found) is str:
@@ -214,7 +206,9 @@ class Columns:
         lines, spelt = self._encoded_fields(), self._header.spelt_field
         if spelt is not None:
             del lines[spelt]
-        cells = (len(lines) >= _MANY_FIELDS and _cut_all(lines, index)) or [_cut(line, index) for line in lines]
+        cells = (len(lines) >= _MANY_FIELDS and column_text.cut_all(lines, index)) or [
+            column_text.cut(line, index) for line in lines
+        ]
         if spelt is not None:
             cells.insert(spelt, _encode(self.field(spelt, (index,))[0]))
         shape, body = (int(cells[0]), cells[1]) if self.shape == MIXED else (self.shape, b"[%b]" % b",".join(cells))
@@ -238,23 +232,17 @@ class Columns:
             return self
         header, texts = _Header(len(indexes), self.shape, self._header.spelt_field, self._header.spelling), self._texts
         if texts[_TIMES] and not self.rests:  # cutting the text spares decoding and encoding each value
-            texts = [None, *[self._select_numbers(line, indexes) for line in (_TIMES, _WRITTEN)], _NOTHING]
-            texts += [_select_cells(text, indexes) for text in self._texts[_FIELDS:]]
+            texts = [
+                None,
+                *[column_text.select_differences(texts[line], indexes) for line in (_TIMES, _WRITTEN)],
+                column_text.NOTHING,
+            ]
+            texts += [column_text.select(text, indexes) for text in self._texts[_FIELDS:]]
             return Columns(header, [None, pick(self.times, indexes), None, (), *[None] * (len(texts) - _FIELDS)], texts)
         lines: list[Any] = [None, *[(cells := self._stored(n)) and pick(cells, indexes) for n in range(1, len(texts))]]
         if not any(lines[_RESTS]):
             lines[_RESTS] = ()
         return Columns(header, lines)
-
-    def _select_numbers(self, line: int, indexes: Sequence[int]) -> bytes:
-        first, unit, *steps = _decode(self._texts[line])
-        if type(indexes) is range and indexes.step == 1:
-            start = sum(steps[: indexes.start]) if steps else indexes.start
-            steps = steps[indexes.start : indexes.stop - 1]
-        else:
-            places = pick(list(accumulate(steps, initial=0)), indexes) if steps else indexes
-            start, steps = places[0], list(map(sub, places[1:], places))
-        return _encode([first + unit * start, unit, *steps])
 
     def taken_apart(self) -> tuple[Form, list[Sequence[Any]]]:
         """The lines that have a value for each row, which start with the times and the write times."""
@@ -327,8 +315,8 @@ class JoinedColumns(Columns):
                     for text, count in zip(texts, self._counts, strict=True)
                 ]
             elif line < _RESTS:
-                parts = map(_sums, map(_decode, texts), self._counts)
-            elif texts[0][0] == _QUOTE and texts.count(texts[0]) == len(texts):
+                parts = map(column_text.sums, map(_decode, texts), self._counts)
+            elif texts[0][0] == column_text.QUOTE and texts.count(texts[0]) == len(texts):
                 parts = [[_decode(texts[0])] * self.count]
             else:
                 decoded = zip(map(_decode, texts), self._counts, strict=True)
@@ -336,57 +324,3 @@ class JoinedColumns(Columns):
             cells = reduce(iadd, parts, [])
             self._lines[line] = cells = () if line == _RESTS and not any(cells) else cells
         return cells  # type: ignore[no-any-return]
-
-
-def _is_only_numbers(line: bytes) -> bool:
-    """Or other values that have no comma in them."""
-    return not (_QUOTE in line or _BRACE in line or line.rfind(_BRACKET))
-
-
-def _select_cells(line: bytes, indexes: Sequence[int]) -> bytes:
-    if line == _NOTHING or line[0] == _QUOTE:
-        return line
-    cells: Sequence[Any] = line[1:-1].split(b",") if _is_only_numbers(line) else _decode_raw(line)
-    return b"[%b]" % b",".join(pick(cells, indexes))
-
-
-def _cut(line: bytes, index: int) -> bytes:
-    """One value of a column, as JSON."""
-    if line[0] == _QUOTE:
-        return line
-    return (
-        line.split(b",", index + 1)[index].strip(b"[]") if _is_only_numbers(line) else bytes(_decode_raw(line)[index])
-    )
-
-
-def _cut_all(lines: list[bytes], index: int) -> list[bytes] | None:
-    """As `_cut` of each, in one step. None unless all are free of text and nested values."""
-    if _QUOTE in (text := b"\n".join(lines)) or _BRACE in text or text.count(_BRACKET) > len(lines):
-        return None
-    return re.findall(rb"\[%b([^,\]]*+).*+" % (b"[^,]*+," * index), text)
-
-
-def _differences(numbers: Sequence[int]) -> list[int]:
-    """The first number, a unit, and each step in that unit. The steps of a range are left out."""
-    if type(numbers) is range:
-        return [numbers.start, numbers.step]
-    steps = list(map(sub, numbers[1:], numbers))
-    if not any(steps):
-        return [numbers[0], 0]
-    unit = 1 if steps[0] == 1 else gcd(*steps)
-    return [numbers[0], unit, *(steps if unit == 1 else map(floordiv, steps, repeat(unit)))]
-
-
-def _as_range(numbers: Sequence[int]) -> Sequence[int]:
-    """The same numbers, as a range if they are evenly spaced."""
-    if type(numbers) is range or len(numbers) < 2 or not (step := numbers[1] - numbers[0]):
-        return numbers
-    spaced = range(numbers[0], numbers[0] + step * len(numbers), step)
-    return spaced if spaced[-1] == numbers[-1] and list(spaced) == list(numbers) else numbers
-
-
-def _sums(differences: list[int], count: int) -> Sequence[int]:
-    first, unit, *steps = differences
-    if steps:
-        return list(accumulate(steps if unit == 1 else map(mul, steps, repeat(unit)), initial=first))
-    return range(first, first + unit * count, unit) if unit else [first] * count

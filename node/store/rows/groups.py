@@ -12,7 +12,8 @@ from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session, WrongErasure
 from node.store.rows import blocks, keys, reads, shapes
 from node.store.rows.blocks import Packed
-from node.store.rows.columns import MIXED, Columns, pick
+from node.store.rows.column_text import pick
+from node.store.rows.columns import MIXED, Columns
 from node.store.rows.erase import Due
 from node.store.rows.keys import Position
 from node.store.rows.reads import Options, Row, Span

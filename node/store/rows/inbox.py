@@ -8,25 +8,18 @@ others, and must be filed before any other row is added to it. Like packed rows,
 """
 
 import secrets
-import threading
 from bisect import bisect_left, bisect_right
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import reduce
-from itertools import filterfalse, repeat
-from operator import sub
-from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
-
-import msgspec
-import zstandard
-from msgspec import Struct
+from itertools import repeat
+from typing import NamedTuple
 
 from node.store.engine.session import Session
-from node.store.rows import blocks, shapes
+from node.store.rows import blocks, deliveries, shapes
 from node.store.rows.blocks import Packed
-from node.store.rows.columns import MIXED, Columns, Form, zstd
+from node.store.rows.columns import MIXED, Columns, Form
 from node.store.rows.counters import ADD_TO_CLASS
+from node.store.rows.deliveries import Contents, Delivery, Lines
 from node.store.rows.keys import Position
 from node.store.rows.orderings import NEVER
 from node.values.times import format_time
@@ -41,82 +34,6 @@ _BLOCKS_A_PARTITION = 2
 _ROWS_A_PIECE = 256
 # Any more could not each get enough rows to pack.
 _MOST_PARTITIONS = _MOST_ROWS // blocks.WORTH_PACKING_ROWS
-
-
-class Delivery(Struct, array_like=True):
-    """The first line of a delivery. Its rows follow as those of a block do, a partition at a time.
-
-    The rows of `parts[n]` are those from `edges[n]` up to `edges[n + 1]`.
-    """
-
-    schema: int
-    oldest: int
-    parts: Sequence[int]
-    edges: Sequence[int]
-
-
-class _Totals(NamedTuple):
-    """Of a delivery and those before it. Write times only rise from one delivery to the next."""
-
-    token: int = 0
-    rows: int = 0
-    size: int = 0
-    partitions: int = 0
-    last_written: int = 0
-
-
-# Some rows in key order, as `Columns.taken_apart` gives them.
-_Lines = list[list[Any]]
-
-
-class _Contents:
-    """Decoded deliveries, which all sessions share. It only grows, so each session can read its own part of it."""
-
-    def __init__(self) -> None:
-        self.by_part: dict[int, list[tuple[Form, _Lines]]] = {}
-        self._by_form: defaultdict[Form, dict[int, _Lines]] = defaultdict(dict)
-        self.last_times: dict[int, int] = {}  # by partition
-        self.oldest: dict[int, int] = {}  # by schema
-        self.totals = [_Totals()]  # by the delivery's id
-        self.damaged: list[int] = []
-        self.parts: list[int] = []  # sorted, when they were last asked for
-        self.growing = threading.Lock()
-
-    def add(self, token: int, size: int, delivery: Delivery, rows: Columns) -> None:
-        (form, lines), parts, edges, before = rows.taken_apart(), delivery.parts, delivery.edges, self.totals[-1]
-        known = self._by_form[form]
-        for part in filterfalse(known.__contains__, parts):
-            known[part] = [[] for _ in lines]
-            self.by_part.setdefault(part, []).append((form, known[part]))
-        # These loops run in C, since a request may have as many partitions as rows.
-        targets, cuts = zip(*map(known.__getitem__, parts), strict=True), list(map(slice, edges, edges[1:]))
-        for lists, line in zip(targets, map(list, lines), strict=True):
-            deque(map(list.extend, lists, map(line.__getitem__, cuts)), maxlen=0)
-        self.last_times.update(zip(parts, map(rows.times.__getitem__, map(sub, edges[1:], repeat(1))), strict=True))
-        self.oldest[delivery.schema] = min(delivery.oldest, self.oldest.get(delivery.schema, NEVER))
-        self.totals.append(
-            _Totals(token, before.rows + rows.count, before.size + size, len(self.by_part), rows.written[-1])
-        )
-
-    def read_up_to(self, session: Session, last_id: int) -> None:
-        sql = "SELECT id, token, schema, body FROM inbox WHERE id BETWEEN ? AND ? ORDER BY id"
-        for id, token, schema_id, body in session.all(sql, (len(self.totals), last_id)):
-            try:
-                if zstandard.frame_content_size(body) > 2 * _MOST_BYTES:
-                    raise zstandard.ZstdError
-                head, _, text = zstd.decompress(body).partition(b"\n")
-            except zstandard.ZstdError:  # it costs no other delivery its rows
-                self.damaged.append(id)
-                self.oldest.setdefault(schema_id, NEVER - 1)
-                self.totals.append(self.totals[-1]._replace(token=token))
-            else:
-                self.add(token, len(text), _decode(head), Columns.of_text(text))
-
-
-_decode = msgspec.json.Decoder(Delivery).decode
-# By the token of the first delivery. A long read may still see the inbox as it was before it was last cleared.
-_shared: WeakValueDictionary[int, _Contents] = WeakValueDictionary()
-_latest: deque[_Contents] = deque(maxlen=1)  # which stays in memory between transactions
 
 
 class Damaged(NamedTuple):
@@ -134,7 +51,7 @@ class Damaged(NamedTuple):
 class Inbox:
     """As one transaction sees it. It may still hold rows that have been filed, but never gives them."""
 
-    def __init__(self, session: Session, contents: _Contents, last_id: int) -> None:
+    def __init__(self, session: Session, contents: Contents, last_id: int) -> None:
         self._session, self._contents, self._last_id = session, contents, last_id
         self._totals = contents.totals[last_id]
 
@@ -156,7 +73,7 @@ class Inbox:
     def first_delivery_us(self) -> int:
         return int(self._session.one("SELECT at FROM inbox WHERE id = 1"))
 
-    def _pieces(self, part: int, low: int, below: int, top: int | None) -> list[tuple[Form, _Lines, range]]:
+    def _pieces(self, part: int, low: int, below: int, top: int | None) -> list[tuple[Form, Lines, range]]:
         """The waiting rows from one time up to another. A writer gives the `top` that it has yet to store."""
         if not (forms := self._contents.by_part.get(part)):
             return []
@@ -183,7 +100,7 @@ class Inbox:
             pieces = self._pieces(part, 0, min(ends), top)
         return self._joined(pieces, time_field) if pieces else None
 
-    def _joined(self, pieces: list[tuple[Form, _Lines, range]], time_field: str | None = None) -> Columns:
+    def _joined(self, pieces: list[tuple[Form, Lines, range]], time_field: str | None = None) -> Columns:
         each = [
             Columns.put_together(form, [line[rows.start : rows.stop] for line in lines]) for form, lines, rows in pieces
         ]
@@ -235,52 +152,30 @@ def look(session: Session) -> Inbox | None:
     if (ends := session.one(sql)) is None:
         return None
     first_token, last_id, token = ends
-    contents = _shared.get(first_token) or _share(first_token)
-    if len(contents.totals) <= last_id:
-        with contents.growing:
-            known = len(contents.totals) - 1
-            if contents.totals[-1].token == (session.one("SELECT token FROM inbox WHERE id = ?", (known,)) or 0):
-                contents.read_up_to(session, last_id)
-    # The tokens differ if a delivery was rolled back, or if this store is a copy that has gone its own way.
-    if len(contents.totals) <= last_id or contents.totals[last_id].token != token:
-        contents = _Contents()
-        contents.read_up_to(session, last_id)
-        _shared[first_token] = contents
-    session.inbox = contents
-    _latest.append(contents)
-    return Inbox(session, contents, last_id)
-
-
-def _share(first_token: int) -> _Contents:
-    contents = _shared[first_token] = _Contents()
-    return contents
+    return Inbox(session, deliveries.decoded(session, first_token, last_id, token), last_id)
 
 
 def empty(session: Session) -> Inbox:
-    return Inbox(session, _Contents(), 0)
+    return Inbox(session, Contents(), 0)
 
 
 def read_afresh(session: Session) -> Inbox:
     """From the stored bytes, and not from what was decoded before."""
-    contents = _Contents()
+    contents = Contents()
     contents.read_up_to(session, NEVER)
     return Inbox(session, contents, len(contents.totals) - 1)
 
 
 def add(session: Session, now_us: int, delivery: Delivery, rows: Columns, text: bytes) -> None:
     """`text` is that of the rows. The caller has seen that there is room."""
-    token, body = secrets.randbits(62) + 1, zstd.compress(b"%b\n%b" % (msgspec.json.encode(delivery), text))
+    token, body = secrets.randbits(62) + 1, deliveries.encode(delivery, text)
     id, first_token, token_before = session.one(
         """INSERT INTO inbox VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id,
             (SELECT token FROM inbox i WHERE i.id = 1), (SELECT token FROM inbox i WHERE i.id = inbox.id - 1)""",
         (token, delivery.schema, now_us, rows.count, body),
     )
     count(session, delivery.schema, rows.count, len(body))
-    # This only spares `look` from decoding what is at hand.
-    session.inbox = contents = _shared.get(first_token or token) or _share(first_token or token)
-    with contents.growing:
-        if (len(contents.totals), contents.totals[-1].token) == (id, token_before or 0):
-            contents.add(token, len(text), delivery, rows)
+    deliveries.remember(session, (first_token or token, token_before or 0, token), id, len(text), delivery, rows)
 
 
 def count(session: Session, schema_id: int, rows: int, disk: int = 0) -> None:
@@ -304,4 +199,4 @@ def clear(session: Session) -> None:
     """For when every row has been filed."""
     session.run("DELETE FROM inbox; DELETE FROM classes WHERE class = ?", (WAITING,))
     note_filed_up_to(session, None)
-    _latest.clear()
+    deliveries.let_go()

@@ -13,7 +13,8 @@ from node.store.catalog.schemas import Schema
 from node.store.engine.session import Session
 from node.store.rows import keys, reads, shapes
 from node.store.rows.blocks import Packed
-from node.store.rows.columns import MIXED, pick
+from node.store.rows.column_text import pick
+from node.store.rows.columns import MIXED
 from node.store.rows.groups import RowGroup
 from node.store.rows.keys import Position
 from node.store.rows.reads import Options, Row, Span

@@ -14,7 +14,7 @@ from node.store.engine.session import Session
 from node.store.expiry import summary
 from node.store.rows import blocks, inbox, keys, shapes
 from node.store.rows.blocks import Packed
-from node.store.rows.columns import pick
+from node.store.rows.column_text import pick
 from node.store.rows.counters import Entry, entry_columns
 from node.store.rows.inbox import Inbox
 from node.store.rows.keys import Position

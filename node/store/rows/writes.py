@@ -202,9 +202,8 @@ class RowWriter:
         """Store all the rows in the inbox, or none. Nothing else may be written with this writer."""
         appender = self._appender(rows)
         if is_stored := appender is not None and appender.deliver(rows, written, self._inbox):
-            self._session.events.append(
-                Event(self.schema.id, _event_lines(self.schema, _heard(rows, bytes(len(written)))))
-            )
+            lines = _event_lines(self.schema, _heard(rows, bytes(len(written))))
+            self._session.events.append(Event(self.schema.id, lines))
         return is_stored
 
     def _appender(self, rows: NewRows) -> Appender | None:
