@@ -5,7 +5,7 @@ or all with one DELETE, and only its writes wait for an fsync.
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import apsw
@@ -59,7 +59,8 @@ class Job:
         self.checkpoint()
 
     def checkpoint(self) -> None:
-        self.db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)
+        with suppress(apsw.BusyError):  # a writer's own checkpoint is under way
+            self.db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)
 
     def count(self, since: int = 0) -> int:
         return self.db.execute("SELECT count(*) FROM samples WHERE time >= ?", (since,)).get

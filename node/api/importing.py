@@ -76,9 +76,9 @@ def _deliver(node: Node, schema: Schema, batch: Batch, run: Run, before: Resume)
     count = len(run.indexes)
     if not (node.daemon and run.new and schema.takes_deliveries and count <= _MOST_WAITING_ROWS):
         return None
-    node.long_jobs.empty_inbox_if_due(more_rows=count)
     if not (node.store.has_room_for_inbox() and (new := run.slice(batch, 0, count).new)):
         return None
+    node.long_jobs.empty_inbox_if_due(more_rows=count)
 
     def work(tx: Writing) -> Resume | None:
         target, first_us = Target(tx, schema.label, node.guard.read()), node.guard.reserve_write_times(0)

@@ -53,8 +53,7 @@ def commit_change(node: Node, schemas: list[Schema], work: Callable[[Writing], N
         for schema in schemas:
             tx.begin_reindex(tx.reload(schema), node.guard.now_us())
 
-    with suppress(DiskFull):  # a shorter lifetime may be just what frees the disk
-        node.long_jobs.empty_inbox_of(schema.label for schema in schemas)
+    node.long_jobs.empty_inbox_of(schema.label for schema in schemas)
     node.store.write(change)
     for schema in schemas:
         node.state.wake(schema.id, node.guard.now_us())

@@ -1,6 +1,7 @@
 """Re-indexing, erasing by request, filing and packing. Each goes in slices, so that writers barely wait."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from math import inf
 from time import perf_counter, sleep
@@ -84,6 +85,8 @@ class LongJobs:
 
     def _reindex_step(self, tx: Writing, schema: Schema, now_us: int) -> int:
         """Unpacking can fill the disk. Pages that fit in the WAL but not in the store would then stop every write."""
+        if tx.inbox_has_rows_of([schema.label]):
+            self._store.require_room_to_file()
         size = sum(tx.page_bytes())
         rows = tx.reindex_step(schema, now_us)
         if sum(tx.page_bytes()) > size and not schema.rules.spec.packs:  # going back to packed rows makes room
@@ -100,7 +103,12 @@ class LongJobs:
 
     def empty_inbox(self, seconds: float = inf) -> bool:
         """True when there is more."""
-        return self._run(lambda tx, now_us: tx.filing_step(), seconds, _MOST_PACKING_STEPS)
+
+        def step(tx: Writing, now_us: int) -> bool:
+            self._store.require_room_to_file()
+            return tx.filing_step()
+
+        return self._run(step, seconds, _MOST_PACKING_STEPS)
 
     def empty_inbox_if_due(self, seconds: float = inf, more_rows: int = 0) -> bool:
         """`more_rows` are about to come."""
@@ -115,7 +123,8 @@ class LongJobs:
         with self._store.reading() as tx:
             has_rows = tx.inbox_has_rows_of(names)
         if has_rows:
-            self.empty_inbox()
+            with suppress(DiskFull):  # the change may need none of it, and may be just what frees the disk
+                self.empty_inbox()
 
     def shred(self, seconds: float) -> bool:
         """Finish overwriting what a pass that was cut short has erased. True when there is more."""

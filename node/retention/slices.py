@@ -114,9 +114,9 @@ class Slicer:
             if schema.erasing or not schema.ready:
                 self._long_jobs.step(tx, schema, clock.now_us)
                 return 0.0
-            # On a full disk, room is first made by erasing the rows that are filed already.
-            while not self._store.full and tx.inbox_has_expired_rows(schema, clock.sweep_us):
-                if tx.filing_step() and job.throttle.should_stop():
+            # With no room for this, some is first made by erasing the rows that are filed already.
+            while tx.inbox_has_expired_rows(schema, clock.sweep_us) and self._store.has_room_to_file():
+                if tx.filing_step() and (self._store.full or job.throttle.should_stop()):
                     return 0.0
             if not self._is_archived(schema, job, clock):
                 return _SHIPPING_WAIT_SECS

@@ -107,7 +107,7 @@ def _inbox_problems(session: Session) -> Iterator[str]:
     waiting = inbox.read_afresh(session)
     if damaged := waiting.damaged():
         yield from (each.message for each in damaged)
-    elif sum(map(waiting.rows, waiting.parts())) != inbox.counted_rows(session):
+    elif waiting.all_rows() != inbox.counted_rows(session):
         yield "the count of the rows in the inbox is wrong"
 
 

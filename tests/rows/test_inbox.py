@@ -1,5 +1,6 @@
 """Small requests wait whole in the inbox, which changes nothing that a user can see."""
 
+import os
 import signal
 import threading
 from unittest.mock import patch
@@ -240,7 +241,7 @@ def test_no_change_files_the_whole_inbox_in_one_transaction(series, monkeypatch,
 @pytest.mark.parametrize("change", [{"ttl": "5m"}, {"keep_last": 5}, {"ttl": "5m", "age_from": "field:time"}])
 def test_a_policy_is_set_and_obeyed_even_if_there_is_no_room_to_file_first(series, change):
     collect(series, range(-20, 0))
-    with patch.object(LongJobs, "empty_inbox_of", side_effect=DiskFull("No room.", "")):
+    with patch.object(LongJobs, "empty_inbox", side_effect=DiskFull("No room.", "")):
         pin(series, "a", START_SECS - 600)
         series.set_retention("Series", confirm=True, **change)
     assert (series.sweep("Series").rows_reaped, series.count("Series"), problems(series)) == (44, 16, [])
@@ -253,6 +254,65 @@ def test_a_disk_that_is_nearly_full_keeps_no_rows_waiting(series):
         assert waiting_rows(series) == 0
         collect(series, [1])
     assert (waiting_rows(series), series.count("Series")) == (0, 6)
+
+
+@pytest.fixture
+def cramped(small_disk, clock):
+    """Many rows wait, from when the disk had plenty of room."""
+    node = LocalNode(small_disk / "home", clock)
+    node.series()
+    node.series("Big")
+    node.import_rows("Big", [{"host": "a", "time": START_SECS - n, "v": os.urandom(99).hex()} for n in range(1, 5000)])
+    with patch("node.store.store._ROOM_FOR_INBOX_BYTES", 0):
+        for n in range(10):
+            rows = [{"host": f"h{host}", "time": START_SECS + n, "v": os.urandom(40).hex()} for host in range(1000)]
+            node.import_rows("Series", rows)
+        node.import_rows("Big", [{"host": "b", "time": START_SECS}])
+        yield node
+        node.stop()
+
+
+def fill(disk):
+    with pytest.raises(OSError, match="No space"):
+        (disk / "filler").write_bytes(bytes(12 * 2**20))
+
+
+@pytest.mark.parametrize(
+    ("schema", "remedy", "rows_left"),
+    [
+        ("Big", "schema truncate Big", 0),
+        ("Big", "schema-retention set --schema Big --keep-last 5", 6),
+        ("Series", "schema-retention set --schema Series --ttl 10s", 0),
+    ],
+)
+def test_the_reserve_has_room_to_file_the_inbox_on_a_full_disk(cramped, small_disk, clock, schema, remedy, rows_left):
+    cramped.tick()
+    fill(small_disk)
+    assert waiting_rows(cramped) == 10_001
+    cramped.cli(*remedy.split(), "--yes")
+    clock.advance(600)
+    cramped.tick()
+    assert (cramped.stored(schema), problems(cramped)) == (rows_left, [])
+
+
+def test_filing_never_takes_the_room_that_the_sweep_needs(cramped, small_disk, clock):
+    cramped.restart()  # before any self-check has made the reserve larger
+    fill(small_disk)
+    clock.advance(2 * HOUR)
+    cramped.tick()
+    cramped.set_retention("Big", "10s", confirm=True)
+    for _ in range(3):
+        clock.advance(600)
+        cramped.tick()
+    assert (cramped.count("Big", "a", include_expired=True), cramped.count("Series")) == (0, 10_000)
+
+
+def test_a_wrong_count_does_not_keep_the_inbox_from_emptying(series):
+    collect(series, [0])
+    run_sql(series.home, "UPDATE classes SET rows = rows + 1 WHERE class = ?", (inbox.WAITING,))
+    assert problems(series) == ["the count of the rows in the inbox is wrong"]
+    series.runtime.long_jobs.empty_inbox()
+    assert (series.stored(), problems(series)) == (3, [])
 
 
 def test_a_backup_has_no_byte_of_a_row_that_was_swept_after_it_waited(series, clock, folder):

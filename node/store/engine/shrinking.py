@@ -2,6 +2,7 @@
 
 from node.store.engine.migrations import PAGE_BYTES
 from node.store.engine.writer import WriteEngine
+from node.store.rows import inbox
 
 _MEGABYTE = 1024 * 1024
 _VACUUM_STEP_PAGES = 64
@@ -37,6 +38,8 @@ class Shrinker:
         return self._shrinking
 
     def keep_reserve(self) -> None:
+        with self._store.reading() as session:  # rows in the inbox must be filed before they can be erased
+            self._store.reserve.allow_for(waiting.filed_bytes() if (waiting := inbox.look(session)) else 0)
         with self._store.lock:
             self._store.require_in_place()
             self._store.full = not self._store.reserve.keep()

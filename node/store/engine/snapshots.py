@@ -10,6 +10,7 @@ from node.errors import DiskFull
 from node.store.engine import migrations
 from node.store.engine.reader import explaining, stored_format
 from node.store.engine.session import Session, connect
+from node.store.engine.space import MARGIN_BYTES
 from node.store.engine.sql_functions import register_functions
 from node.store.engine.writer import WriteEngine
 from node.store.rows import filing, inbox, shapes, shredding
@@ -47,7 +48,7 @@ def drop_erased_bytes(store: WriteEngine) -> None:
 
     def step(session: Session) -> bool:
         has_shredded = shredding.step(session, shredding.next_schema(session), disk_is_full=store.full)
-        return has_shredded or (not store.full and filing.step(session))
+        return has_shredded or (store.reserve.spare_bytes() > MARGIN_BYTES and filing.step(session))
 
     while store.write(step, durable=False, grows=False):
         pass

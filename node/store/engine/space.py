@@ -18,10 +18,19 @@ class Reserve:
         self._folder = str(self._store.parent)
         # The reserve must be on the store's disk. The folder that a link leads to may hold other people's files.
         self._path = self._store.with_name(f"{self._store.name}-reserve" if store.is_symlink() else "reserve")
+        self._more_bytes = 0
 
     @property
     def held(self) -> bool:
         return self._path.exists()
+
+    def allow_for(self, more_bytes: int) -> None:
+        """It is kept larger by the most that has been asked for, so that it is not written again and again."""
+        self._more_bytes = max(self._more_bytes, more_bytes)
+
+    def spare_bytes(self) -> int:
+        """What other work may take, with the reserve given up, and still leave the sweep its room."""
+        return self.free_bytes() + file_size(self._path) - _MEGABYTE
 
     def free_bytes(self) -> int:
         usage = os.statvfs(self._folder)
@@ -41,7 +50,7 @@ class Reserve:
 
     def keep(self) -> bool:
         """Take the reserve, or size it to the store, where there is room to spare. Returns `held`."""
-        wanted = min(max(file_size(self._store) // 32 // _MEGABYTE, 1), 16)
+        wanted = min(max(file_size(self._store) // 32 // _MEGABYTE, 1), 16) + round(self._more_bytes / _MEGABYTE)
         have = file_size(self._path) // _MEGABYTE
         if have > 2 * wanted:
             os.truncate(self._path, wanted * _MEGABYTE)

@@ -119,8 +119,10 @@ def _insert(session: Session, owners: Sequence[Partition], runs: Sequence[Column
 
 
 def _clear(session: Session, waiting: Inbox) -> None:
-    if not (damaged := waiting.damaged()) and (left := inbox.counted_rows(session)):
+    # The count is quick to read. It is wrong only beside damage, and then the rows themselves decide.
+    if inbox.counted_rows(session) and (left := waiting.all_rows()):
         raise WrongErasure(f"the inbox was to be cleared, but {left} of its rows were not filed")
+    damaged = waiting.damaged()
     inbox.clear(session)
     for each in damaged:
         audit.record_change(session, each.at_us, each.label, "damaged", {"rows": each.rows}, None)

@@ -32,6 +32,7 @@ LONGEST_WAIT_US = HOUR_US
 _MOST_ROWS, _MOST_BYTES, _MOST_DELIVERIES = 128_000, 6 * 1024 * 1024, 2048
 _BLOCKS_A_PARTITION = 2
 _ROWS_A_PIECE = 256
+_PLAIN_ROW_BYTES, _PARTITION_BYTES = 100, 400  # beyond the values
 # Any more could not each get enough rows to pack.
 _MOST_PARTITIONS = _MOST_ROWS // blocks.WORTH_PACKING_ROWS
 
@@ -66,9 +67,9 @@ class Inbox:
     def parts(self) -> list[int]:
         """In order. It may give some that have no row here."""
         contents = self._contents
-        if len(contents.parts) < len(contents.by_part):
-            contents.parts = sorted(contents.by_part)
-        return contents.parts
+        if len(parts := contents.parts) < len(contents.by_part):
+            parts = contents.parts = sorted(contents.by_part)
+        return parts
 
     def first_delivery_us(self) -> int:
         return int(self._session.one("SELECT at FROM inbox WHERE id = 1"))
@@ -89,6 +90,9 @@ class Inbox:
     def rows(self, part: int, below: int = NEVER, top: int | None = None) -> int:
         """How many of the partition's rows wait, and have a time less than that."""
         return sum(len(rows) for _, _, rows in self._pieces(part, 0, below, top))
+
+    def all_rows(self) -> int:
+        return sum(map(self.rows, list(self._contents.by_part)))
 
     def first_time(self, part: int) -> int:
         return min((lines[0][rows.start] for _, lines, rows in self._pieces(part, 0, NEVER, None)), default=NEVER)
@@ -140,6 +144,12 @@ class Inbox:
         _, rows, size, partitions, _ = self._totals
         fills_blocks = rows + more_rows > partitions * _BLOCKS_A_PARTITION * blocks.MOST_ROWS
         return fills_blocks or not self.has_room(more_rows, more_rows * size // max(rows, 1))
+
+    def filed_bytes(self) -> int:
+        """A generous estimate of the space that its rows will take."""
+        _, rows, size, partitions, _ = self._totals
+        plain_rows = min(rows, partitions * blocks.WORTH_PACKING_ROWS)
+        return size + _PLAIN_ROW_BYTES * plain_rows + _PARTITION_BYTES * partitions
 
     def damaged(self) -> list[Damaged]:
         sql = "SELECT label, rows, at FROM inbox i JOIN schemas s ON s.id = i.schema WHERE i.id = ?"
