@@ -25,16 +25,19 @@ def _write(bench: Bench, data: Dataset, node: Daemon) -> float:
     return rate
 
 
-def _collected(bench: Bench, data: Dataset) -> AbstractContextManager[Daemon]:
-    """Here `host` is a tag of each row. After an import it is the key."""
+def _collected(later_secs: int, bench: Bench, data: Dataset) -> AbstractContextManager[Daemon]:
+    """Here `host` is a tag of each row. After an import it is the key.
+
+    An hour later the inbox has been filed, as InfluxDB's cache has been written to its files when it is measured.
+    """
 
     def fill(home: Path) -> None:
         with ours.daemon(home) as node:
             _write(bench, data, node)
-            node.tick()
+            node.tick(later_secs)
 
     ours = lastdb.ours(bench)
-    return ours.copy_of(bench.stored(f"collected-{data.name}", fill, keep=False))
+    return ours.copy_of(bench.stored(f"collected-{later_secs}-{data.name}", fill, keep=False))
 
 
 def _imported(bench: Bench, data: Dataset) -> AbstractContextManager[Daemon]:
@@ -85,7 +88,8 @@ def reads_during_stats(bench: Bench) -> Iterator[Row]:
 
 CASES = {
     "write": write,
-    "stats": partial(_stats, "written by line protocol", _collected),
+    "stats": partial(_stats, "written by line protocol", partial(_collected, 3600)),
+    "stats-inbox": partial(_stats, "just written by line protocol", partial(_collected, 0)),
     "stats-imported": partial(_stats, "imported", _imported),
     "reads-during-stats": reads_during_stats,
 }

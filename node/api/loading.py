@@ -126,7 +126,8 @@ class Loader(Target):
         positions = chain.from_iterable(zip(g.times, g.rests or repeat(b""), strict=False) for g in stored)
         return list(positions) == list(zip(new.times, new.rests or repeat(b""), strict=False)) and all(
             # As JSON, since Python takes 1, 1.0 and True for equal.
-            _encode(cells) == _encode([cell for group in stored for cell in group.column(name) or ()])
+            _encode(cells or new.each_row(new.hashes))
+            == _encode([cell for group in stored for cell in group.column(name) or ()])
             for name, cells in zip(new.names, new.columns, strict=True)
             if name != self._time_field
         )

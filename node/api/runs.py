@@ -45,15 +45,12 @@ class Batch:
         return self._columns.get(name) or list(map(dict.get, self._rows, repeat(name))) or [None] * self._length
 
     def fill(self, new: NewRows, indexes: Sequence[int], hash_field: str | None) -> None:
-        """Give it the fields of these rows. Picking cells out of order is slow, so the hashes are not picked."""
+        """Give it the fields of these rows. It has their hashes already."""
         if self._rows:
             new.set_fields(_take(self._rows, indexes))
             return
         new.names = tuple(self._columns)
-        new.columns = [
-            new.each_row(new.hashes) if name == hash_field else _take(cells, indexes)
-            for name, cells in self._columns.items()
-        ]
+        new.columns = [() if name == hash_field else _take(cells, indexes) for name, cells in self._columns.items()]
 
 
 class Run(Struct):

@@ -1,5 +1,6 @@
 """How long the sweep keeps the write lock, and how long it leaves it alone."""
 
+from math import inf
 from time import perf_counter
 
 from node.store import Store
@@ -10,6 +11,7 @@ _HOLD_SECS = 0.0017
 _SHARED_HOLD_SECS = 0.0006
 # Each commit writes the same few pages again. Work that writes to many places has longer slices while it is alone.
 _LONG_HOLD_SECS = 0.005
+_LISTENING_SECS = 0.012  # for a writer, before the first of those
 _SHARED_REST_SECS, _LONGEST_REST_SECS = 0.0005, 0.002
 # Others count as writing for this long after their last write.
 _WRITES_ARE_RECENT_SECS = 0.25
@@ -25,7 +27,7 @@ class Throttle:
     """Short slices with rests between them while others write, but never so short that the sweep starves."""
 
     def __init__(self, store: Store, *, is_heavy: bool) -> None:
-        self._store, self._lone_hold_secs = store, _LONG_HOLD_SECS if is_heavy else _HOLD_SECS
+        self._store, self._long_from = store, perf_counter() + _LISTENING_SECS if is_heavy else inf
         self._writes = store.writes
         self._shared_until = 0.0
         self._is_cold = False  # other work has emptied the processor's cache, so the next step will be slow
@@ -42,7 +44,8 @@ class Throttle:
             self._shared_until = now + _WRITES_ARE_RECENT_SECS
         # A bulk load holds the lock for long. To keep up with it, the slice may run for half as long as it waited.
         claim_secs = min((now - asked_at) / 2, _LONGEST_CLAIM_SECS) if others_wrote else 0.0
-        hold_secs = _SHARED_HOLD_SECS if now < self._shared_until else self._lone_hold_secs
+        lone_secs = _LONG_HOLD_SECS if now > self._long_from else _HOLD_SECS
+        hold_secs = _SHARED_HOLD_SECS if now < self._shared_until else lone_secs
         self._claimed_until, self._slice_end = (now + secs * self._erasing_share for secs in (claim_secs, hold_secs))
 
     def step_size(self) -> float:

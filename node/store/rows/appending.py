@@ -42,7 +42,8 @@ class NewRows(Struct):
     """Rows with dated keys and no lifetime of their own, a partition at a time and in key order.
 
     The rows of `hashes[n]` are those from `edges[n]` up to `edges[n + 1]`. `rests` is empty if each key is just its
-    time. The fields are a column for each of `names`, or, if the rows differ in their fields, `dicts`.
+    time. The fields are a column for each of `names`, or, if the rows differ in their fields, `dicts`. An empty column
+    stands for the hashes.
     """
 
     hashes: Sequence[str]
@@ -64,7 +65,8 @@ class NewRows(Struct):
         return zip(self.hashes, self.edges, self.edges[1:], strict=False)
 
     def fields(self) -> Sequence[Fields]:
-        return self.dicts or list(map(dict, map(zip, repeat(self.names), zip(*self.columns, strict=True))))
+        columns = (cells or self.each_row(self.hashes) for cells in self.columns)
+        return self.dicts or list(map(dict, map(zip, repeat(self.names), zip(*columns, strict=True))))
 
     def addresses(self) -> Iterator[tuple[str, keys.Position]]:
         return zip(self.each_row(self.hashes), zip(self.times, self.rests or repeat(b""), strict=False), strict=True)
@@ -240,7 +242,7 @@ class Appender:
         """One layout and the columns that it stores, if that fits every row. Otherwise a layout for each."""
         name = self._hash_field
         if rows.columns:
-            kinds = set(map(type, rows.columns[rows.names.index(name)])) if name is not None else {int}
+            kinds = set(map(type, rows.columns[rows.names.index(name)] or [""])) if name is not None else {int}
             layout = self._layout_of(rows.names, kinds == {str})
             if len(kinds) == 1 and layout.id != WHOLE_OBJECT:
                 return [layout], [

@@ -317,7 +317,7 @@ class JoinedColumns(Columns):
             elif line < _RESTS:
                 parts = map(column_text.sums, map(_decode, texts), self._counts)
             elif texts[0][0] == column_text.QUOTE and texts.count(texts[0]) == len(texts):
-                parts = [[_decode(texts[0])] * self.count]
+                return [_decode(texts[0])] * self.count
             else:
                 decoded = zip(map(_decode, texts), self._counts, strict=True)
                 parts = [[each] * count if type(each) is str else each for each, count in decoded]

@@ -67,7 +67,7 @@ class Contents:
             self.by_part.setdefault(part, []).append((form, known[part]))
         # These loops run in C, since a request may have as many partitions as rows.
         targets, cuts = zip(*map(known.__getitem__, parts), strict=True), list(map(slice, edges, edges[1:]))
-        for lists, line in zip(targets, map(list, lines), strict=True):
+        for lists, line in zip(targets, map(tuple, lines), strict=True):
             deque(map(list.extend, lists, map(line.__getitem__, cuts)), maxlen=0)
         self.last_times.update(zip(parts, map(rows.times.__getitem__, map(sub, edges[1:], repeat(1))), strict=True))
         self.oldest[delivery.schema] = min(delivery.oldest, self.oldest.get(delivery.schema, NEVER))
