@@ -105,8 +105,9 @@ def packing(bench: Bench) -> Iterator[Row]:
             node.create(data)
             for rows in batched(data.rows(), 1000):
                 node.http.send("/api/mutations/batch", lastdb.batch(rows))
-            before = node.used_pages()
-            waits = waits_during(node.tick, lastdb.single_write(http, data))
+            before, write = node.used_pages(), lastdb.single_write(http, data)
+            write()  # the first one fills caches
+            waits = waits_during(node.tick, write)
             verify("the self-check packed rows", node.used_pages() < before, True)
             return waits
 

@@ -23,6 +23,8 @@ _MOST_PACKING_STEPS = 64
 class LongJobs:
     def __init__(self, store: Store, guard: ClockGuard, state: SweepState) -> None:
         self._store, self._guard, self._state = store, guard, state
+        # The self-check works a fraction of a second at a time, and must remember meanwhile that others are writing.
+        self._chore_throttle = Throttle(store, is_heavy=True)
 
     def reindex(self, schema: Schema) -> None:
         """Returns when the schema's index suits its policy."""
@@ -142,8 +144,8 @@ class LongJobs:
 
     def _run(self, step: Callable[[Writing, int], bool], seconds: float = inf, most_steps: int = _MOST_STEPS) -> bool:
         """Repeats the step until it returns False, or the time is up. True in the latter case."""
-        throttle, end = Throttle(self._store, is_heavy=True), perf_counter() + seconds
-        has_failed = False
+        throttle = self._chore_throttle if seconds < inf else Throttle(self._store, is_heavy=True)
+        has_failed, end = False, perf_counter() + seconds
         while (asked_at := perf_counter()) < end:
             try:
                 with self._store.writing() as tx:

@@ -27,7 +27,7 @@ class Throttle:
     """Short slices with rests between them while others write, but never so short that the sweep starves."""
 
     def __init__(self, store: Store, *, is_heavy: bool) -> None:
-        self._store, self._long_from = store, perf_counter() + _LISTENING_SECS if is_heavy else inf
+        self._store, self._is_heavy, self._long_from = store, is_heavy, inf
         self._writes = store.writes
         self._shared_until = 0.0
         self._is_cold = False  # other work has emptied the processor's cache, so the next step will be slow
@@ -40,7 +40,9 @@ class Throttle:
         self._began = self._stopped = now = perf_counter()
         others_wrote, self._writes = self._store.writes != self._writes, self._store.writes
         # If the last slice was long ago, the writes since then may be just as old, and say nothing about the present.
-        if others_wrote and now < self._slice_end + _WRITES_ARE_RECENT_SECS:
+        if now > self._slice_end + _WRITES_ARE_RECENT_SECS:
+            self._long_from = now + _LISTENING_SECS if self._is_heavy else inf
+        elif others_wrote:
             self._shared_until = now + _WRITES_ARE_RECENT_SECS
         # A bulk load holds the lock for long. To keep up with it, the slice may run for half as long as it waited.
         claim_secs = min((now - asked_at) / 2, _LONGEST_CLAIM_SECS) if others_wrote else 0.0
