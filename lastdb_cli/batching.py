@@ -1,9 +1,9 @@
 """A file's batches, gathered into requests of a good size. Rows that share their fields travel as columns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import iconcat, itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -19,8 +19,33 @@ _LONG_ROW_BYTES = 1000
 _encode = msgspec.json.Encoder().encode
 
 
-def requests(batches: Iterable[Batch], most_rows: int, hash_field: str | None = None) -> Iterator[Batch]:
+class Request(NamedTuple):
+    """A batch whose rows are JSON, which takes less memory and spares the client a search of every value for NaN."""
+
+    lines: Sequence[int]
+    columns: Any
+    mixed: Any
+    bad: dict[int, str]
+    remarks: set[tuple[int, str]]
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Request":
+        columns, mixed = (msgspec.Raw(_encode(rows)) for rows in (batch.columns, batch.mixed))
+        return cls(batch.lines, columns, mixed, batch.bad, batch.remarks)
+
+    def decoded(self) -> Batch:
+        return Batch(self.lines, msgspec.json.decode(self.columns), msgspec.json.decode(self.mixed))
+
+    def halves(self) -> list["Request"]:
+        return list(map(Request.of, _halves(self.decoded())))
+
+
+def requests(batches: Iterable[Batch], most_rows: int, hash_field: str | None = None) -> Iterator[Request]:
     """The same rows, faults and remarks, in the same order."""
+    return map(Request.of, _gathered(batches, most_rows, hash_field))
+
+
+def _gathered(batches: Iterable[Batch], most_rows: int, hash_field: str | None) -> Iterator[Batch]:
     gathered, names, weight, count = list[Batch](), list[str](), 0, 0
     for batch, more in (part for whole in batches for part in _weighed(_as_columns(whole), most_rows)):
         differs = batch.lines and list(batch.columns) != names
@@ -30,20 +55,16 @@ def requests(batches: Iterable[Batch], most_rows: int, hash_field: str | None = 
         gathered.append(batch)
         weight, count = weight + more, count + len(batch.lines) + len(batch.bad)
         while count > most_rows:
-            whole = _joined(gathered)
-            full, rest = _split(whole, _whole_blocks(whole, hash_field, most_rows))
-            yield full
-            gathered, count = [rest], len(rest.lines)
-            weight = weight * count // max(len(whole.lines), 1)
+            gathered = [_joined(gathered)]
+            rows = len(gathered[0].lines)
+            gathered = _split(gathered[0], _whole_blocks(gathered[0], hash_field, most_rows))
+            yield gathered.pop(0)  # and no name is left that would keep its rows in memory
+            count = len(gathered[0].lines)
+            weight = weight * count // max(rows, 1)
     yield _joined(gathered)
 
 
-def encoded(batch: Batch) -> tuple[Any, Any]:
-    """Its `mixed` and its `columns` as JSON, which spares the client a search of every value for NaN."""
-    return msgspec.Raw(_encode(batch.mixed)), msgspec.Raw(_encode(batch.columns))
-
-
-def halves(batch: Batch) -> list[Batch]:
+def _halves(batch: Batch) -> list[Batch]:
     return _split(batch, len(batch.lines) // 2)
 
 
@@ -90,7 +111,7 @@ def _weighed(batch: Batch, most_rows: int) -> Iterator[tuple[Batch, int]]:
         if len(batch.lines) <= (most_rows if weight <= _REQUEST_WEIGHT else 1):
             yield batch, weight
             return
-    for half in halves(batch):
+    for half in _halves(batch):
         yield from _weighed(half, most_rows)
 
 

@@ -11,7 +11,8 @@ from typing import Annotated, Any, BinaryIO, Literal, TextIO
 import typer
 
 from lastdb_cli import batching, invocation, output, progress
-from lastdb_cli.files.batches import Batch, Noted, Row
+from lastdb_cli.batching import Request
+from lastdb_cli.files.batches import Noted, Row
 from lastdb_cli.files.cells import cell_reader, decimal_convention
 from lastdb_cli.files.columns import Columns
 from lastdb_cli.files.reading import ReadOptions, read_batches
@@ -44,7 +45,7 @@ ColumnsOption = Annotated[
 ]
 
 # Sends some rows of a file, given the `resume` of the reply to the rows before them.
-Send = Callable[[str | None], Imported | ChunksPut]
+Send = Callable[[Request, str | None], Imported | ChunksPut]
 
 _REJECTIONS_KEPT = 1000
 _REMARKS_KEPT = 100
@@ -77,17 +78,17 @@ class Loader:
         self,
         schema: SchemaInfo,
         options: ReadOptions,
-        prepare: Callable[[Batch], Send],
+        send: Send,
         most_rows: int,
         counts: Iterable[str],
     ) -> None:
-        """`prepare` takes at most `most_rows`. `counts` names the fields of each reply that the report adds up."""
+        """`send` takes at most `most_rows`. `counts` names the fields of each reply that the report adds up."""
         self._totals = dict.fromkeys(counts, 0)
         self.rejected = 0
         self.rejections: list[dict[str, Any]] = []
         self._schema = schema
         self._options = options
-        self._prepare = prepare
+        self._send = send
         self._most_rows = most_rows
         self._resume: str | None = None
         self._sent = self._erased = 0
@@ -130,11 +131,10 @@ class Loader:
         self._resume = None
         sending: Future[None] | None = None
         with ThreadPoolExecutor(1) as sender:
-            for batch in batching.requests(batches, self._most_rows, self._schema.key.hash_field):
-                send = self._prepare(batch)  # while the node is still busy with the batch before
+            for request in batching.requests(batches, self._most_rows, self._schema.key.hash_field):
                 if sending:
                     sending.result()
-                sending = sender.submit(self._deliver, name, batch, send, remarks)
+                sending = sender.submit(self._deliver, name, request, remarks)
             if sending:
                 sending.result()
         notes |= {f"{what} ({counted(count, 'line')}, from line {line})" for what, (count, line) in remarks.items()}
@@ -142,35 +142,35 @@ class Loader:
             self._notes.append(output.safe(f"{name}: {note}."))
             output.note(self._notes[-1])
 
-    def _deliver(self, name: str, batch: Batch, send: Send, remarks: dict[str, tuple[int, int]]) -> None:
+    def _deliver(self, name: str, request: Request, remarks: dict[str, tuple[int, int]]) -> None:
         """`remarks` gathers, for each thing said about lines that were not rejected, their number and the first."""
-        bad = batch.bad | self._store(batch, send)
+        bad = request.bad | self._store(request)
         for line in sorted(bad):
             self._reject(name, line, bad[line])
-        for line, text in sorted(batch.remarks):
+        for line, text in sorted(request.remarks):
             if line not in bad and (text in remarks or len(remarks) < _REMARKS_KEPT):
                 count, first = remarks.get(text, (0, line))
                 remarks[text] = count + 1, first
 
-    def _store(self, batch: Batch, send: Send) -> dict[int, str]:
+    def _store(self, request: Request) -> dict[int, str]:
         """Returns the lines that the node rejected, with its reasons."""
-        if not batch.lines:
+        if not request.lines:
             return {}
         try:
-            reply = send(self._resume)
+            reply = self._send(request, self._resume)
         except Invalid as error:
             if error.code != "too_deep":
                 raise
             # One row kept the node from reading the request at all; halving finds it.
-            if len(batch.lines) == 1:
-                return {batch.lines[0]: error.message}
-            first, second = batching.halves(batch)
-            return self._store(first, self._prepare(first)) | self._store(second, self._prepare(second))
+            if len(request.lines) == 1:
+                return {request.lines[0]: error.message}
+            first, second = request.halves()
+            return self._store(first) | self._store(second)
         if isinstance(reply, Imported):
             self._resume, self._erased = reply.resume, self._erased + reply.erased
         self._totals = {count: total + getattr(reply, count) for count, total in self._totals.items()}
-        self._sent += len(batch.lines) - len(reply.rejections)
-        return {batch.lines[rejection.index]: rejection.message for rejection in reply.rejections}
+        self._sent += len(request.lines) - len(reply.rejections)
+        return {request.lines[rejection.index]: rejection.message for rejection in reply.rejections}
 
     def _reject(self, name: str, line: int, message: str) -> None:
         self.rejected += 1

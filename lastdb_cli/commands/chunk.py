@@ -47,7 +47,7 @@ def put(
     options = ReadOptions(tz, time_format, dst, decimal, encoding, columns)
     counts = ("samples", "chunks", "bytes", "unchanged", "already_expired")
     loader = loading.Loader(
-        unpartitioned, options, lambda batch: lambda _: send(batch.rows()), limits.BATCH_ROWS, counts
+        unpartitioned, options, lambda request, _: send(request.decoded().rows()), limits.BATCH_ROWS, counts
     )
     loader.load(files)
     loader.report()

@@ -4,15 +4,15 @@ from typing import Annotated
 
 import typer
 
-from lastdb_cli import batching, loading
-from lastdb_cli.files.batches import Batch
+from lastdb_cli import loading
+from lastdb_cli.batching import Request
 from lastdb_cli.files.reading import ReadOptions
 from lastdb_cli.invocation import connect
 from lastdb_cli.options import JsonOption, SchemaOption, examples, group
 from node.values import limits
 from node.wire import routes
 from node.wire.policy import Settings
-from node.wire.rows import Import
+from node.wire.rows import Import, Imported
 
 app = group()
 
@@ -51,10 +51,9 @@ def import_rows(
     options = ReadOptions(tz, time_format, dst, decimal, encoding, columns, given, policy)
     counts = ("imported", "unchanged", "replaced", "rejected", "already_expired")
 
-    def prepare(batch: Batch) -> loading.Send:
-        rows, by_column = batching.encoded(batch)
-        return lambda resume: client.call(routes.IMPORT, Import(info.label, rows, replace, by_column, resume))
+    def send(request: Request, resume: str | None) -> Imported:
+        return client.call(routes.IMPORT, Import(info.label, request.mixed, replace, request.columns, resume))
 
-    loader = loading.Loader(info, options, prepare, limits.IMPORT_ROWS, counts)
+    loader = loading.Loader(info, options, send, limits.IMPORT_ROWS, counts)
     loader.load(files)
     loader.report()

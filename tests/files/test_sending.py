@@ -47,8 +47,8 @@ def test_rows_of_changing_shapes_keep_their_fields_and_bad_lines_their_numbers(n
 def test_a_request_stays_small_however_much_its_rows_have_grown():
     batch = batches.Batch(range(1000), {"n": list(range(1000)), "given": ["x" * 100_000] * 1000})
     sent = list(batching.requests(iter([batch]), 65_536))
-    assert [n for request in sent for n in request.column("n")] == list(range(1000))
-    assert max(len(batching.encoded(request)[1]) for request in sent) < limits.REQUEST_BYTES / 4
+    assert [n for request in sent for n in request.decoded().column("n")] == list(range(1000))
+    assert max(len(request.columns) for request in sent) < limits.REQUEST_BYTES / 4
 
 
 def test_the_encoding_is_named_when_it_is_not_utf_8(node, tmp_path):

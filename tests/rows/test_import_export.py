@@ -210,7 +210,7 @@ def test_requests_bring_whole_blocks_of_partitions_that_take_turns():
     read = [Batch(some, {"host": [n % 3 for n in some], "n": list(some)}) for some in lines]
     sent = [request for request in batching.requests(read, 500, "host") if request.lines]
     assert [len(request.lines) for request in sent] == [384, 384, 384, 384, 464]
-    assert [n for request in sent for n in request.columns["n"]] == list(range(2000))
+    assert [n for request in sent for n in request.decoded().columns["n"]] == list(range(2000))
 
 
 @pytest.mark.parametrize("ragged", [False, True])
