@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate, repeat
 from math import gcd
 from operator import floordiv, mul, sub
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -28,11 +28,15 @@ def _is_only_numbers(line: bytes) -> bool:
     return not (QUOTE in line or _BRACE in line or line.rfind(_BRACKET))
 
 
-def select(line: bytes, indexes: Sequence[int]) -> bytes:
+def select(line: bytes, indexes: Sequence[int], count: int) -> bytes:
+    """Of its `count` values."""
     if line == NOTHING or line[0] == QUOTE:
         return line
-    cells: Sequence[Any] = line[1:-1].split(b",") if _is_only_numbers(line) else _decode_raw(line)
-    return b"[%b]" % b",".join(pick(cells, indexes))
+    if not _is_only_numbers(line):
+        return b"[%b]" % b",".join(pick(_decode_raw(line), indexes))
+    if 0 < (start := count - len(indexes)) < count and indexes == range(start, count):  # as the sweep leaves a block
+        return b"[" + line.split(b",", start)[-1]
+    return b"[%b]" % b",".join(pick(line[1:-1].split(b","), indexes))
 
 
 def cut(line: bytes, index: int) -> bytes:

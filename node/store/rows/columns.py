@@ -237,7 +237,7 @@ class Columns:
                 *[column_text.select_differences(texts[line], indexes) for line in (_TIMES, _WRITTEN)],
                 column_text.NOTHING,
             ]
-            texts += [column_text.select(text, indexes) for text in self._texts[_FIELDS:]]
+            texts += [column_text.select(text, indexes, self.count) for text in self._texts[_FIELDS:]]
             return Columns(header, [None, pick(self.times, indexes), None, (), *[None] * (len(texts) - _FIELDS)], texts)
         lines: list[Any] = [None, *[(cells := self._stored(n)) and pick(cells, indexes) for n in range(1, len(texts))]]
         if not any(lines[_RESTS]):

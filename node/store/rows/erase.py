@@ -93,7 +93,8 @@ class Due:
             if head is piece:
                 break
             piece = piece[len(head) :]
-        return self.bytes < _ENOUGH_BYTES
+        # Saying so now spares the caller reading another page of rows, only to have it refused.
+        return self.bytes < _ENOUGH_BYTES and not (self._work >= self._enough_work and batches[-1:] == [keys])
 
     def take_range(self, rows: KeyRange) -> bool:
         """False when there is no room for it."""
