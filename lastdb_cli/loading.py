@@ -91,7 +91,7 @@ class Loader:
         self._send = send
         self._most_rows = most_rows
         self._resume: str | None = None
-        self._sent = self._erased = 0
+        self._sent = self._erased = self._summarised = 0
         self._notes: list[str] = []
 
     def load(self, names: list[str]) -> None:
@@ -168,6 +168,7 @@ class Loader:
             return self._store(first) | self._store(second)
         if isinstance(reply, Imported):
             self._resume, self._erased = reply.resume, self._erased + reply.erased
+            self._summarised += reply.already_summarised
         self._totals = {count: total + getattr(reply, count) for count, total in self._totals.items()}
         self._sent += len(request.lines) - len(reply.rejections)
         return {request.lines[rejection.index]: rejection.message for rejection in reply.rejections}
@@ -186,12 +187,18 @@ class Loader:
             "user_hash": invocation.connect().user_hash,
             **totals,
             "erased": self._erased,
+            "already_summarised": self._summarised,
             "rejections": self.rejections,
             "notes": self._notes,
         }
         output.show(document, lambda _: [" ".join(f"{name}={count}" for name, count in totals.items())])
         if self._erased:
             output.note(f"--replace also erased {counted(self._erased, 'row')} that shared a time with these.")
+        if self._summarised:
+            output.note(
+                f"This was imported before, so {counted(self._summarised, 'row')} that a rollup already covers counted "
+                "as unchanged. If some of them are new, import those by themselves."
+            )
         if totals["already_expired"]:
             output.note(f"{totals['already_expired']} of them are past their lifetime: stored, hidden, soon erased.")
         if self.rejected:

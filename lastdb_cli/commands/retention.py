@@ -102,6 +102,7 @@ def list_policies(as_json: JsonOption = False) -> None:
         policy = view.retention_policy
         notes = (
             view.error and "unreadable",
+            view.failure and "failing",
             view.paused and "paused",
             view.pin_count and counted(view.pin_count, "pin"),
             view.proposal and f"proposed: {policies.lifetime(view.proposal)}",

@@ -26,6 +26,11 @@ from node.values.units import counted, parse_duration
 from node.wire import routes
 from node.wire import stats as wire
 
+_NONE_SILENT = (
+    "No partition that still has unexpired rows has been silent for that long. "
+    "One that has been silent for longer than the lifetime is only in the schema's rollup, if it has one."
+)
+
 app = group()
 
 
@@ -96,4 +101,4 @@ def partitions(
     elif every_one := list(chain.from_iterable(found)):
         summaries.partitions(every_one)
     else:
-        output.note("No partition has been silent for that long." if silent_for else f"{schema} has no rows.")
+        output.note(_NONE_SILENT if silent_for else f"{schema} has no rows.")

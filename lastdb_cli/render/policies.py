@@ -70,6 +70,7 @@ def view(shown: PolicyView) -> Iterator[str]:
     ]
     facts += [("pinned", f"and {shown.pin_count - len(shown.pins)} more")] * (shown.pin_count > len(shown.pins))
     facts += [("note", text) for text in kept_in_doubt(shown.rows_undated, shown.rows_far_ahead)]
+    facts += [("failing", shown.failure)] if shown.failure else []
     facts += [("note", shown.rollup_trouble)] if shown.rollup_trouble else []
     if shown.empty_partitions:
         facts.append(

@@ -9,6 +9,7 @@ import msgspec
 from node.api import runs
 from node.api.inputs import Part, Resume
 from node.api.loading import Added, Loader
+from node.api.repeats import Summaries
 from node.api.row_checks import parse_row_ttl
 from node.api.runs import Batch, Run
 from node.api.schemas import users_schema
@@ -33,7 +34,7 @@ _LONE_HOLD_US = 20_000
 _FEWEST_ROWS_FOR_A_SCAN = 8
 _MOST_WAITING_ROWS = 10_000
 
-_COUNTS = ("imported", "unchanged", "replaced", "already_expired", "erased")
+_COUNTS = ("imported", "unchanged", "replaced", "already_expired", "erased", "already_summarised")
 
 
 def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Imported:
@@ -49,6 +50,12 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
     if request.replace:
         node.long_jobs.empty_inbox_of([request.schema])
     left = runs.runs(schema, batch, numbers_ties=add is None)[::-1]
+    if add is None and schema.rules.policy.into and not resume.repeats_folded:
+        with node.store.reading() as tx:
+            repeats = Summaries(tx, schema).are_repeated_by(batch, left, resume)
+        resume = msgspec.structs.replace(resume, repeats_folded=repeats)
+    if resume.repeats_folded:
+        left = [Run(run.indexes) for run in left]
     total, start, slice_rows, is_shared = Imported(), 0, _FIRST_SLICE_ROWS, False
     while left:
         if not start and (delivered := _deliver(node, schema, batch, left[-1], resume)):
@@ -102,6 +109,7 @@ class _Slice:
         self._matches = add is None and not request.replace
         self._run, self.rows = run, len(run.indexes)
         self._began_us, self._others_waited = 0, False
+        self._summaries: Summaries | None = None
 
     def store(self, tx: Writing) -> tuple[Imported, Resume]:
         node = self._node
@@ -110,6 +118,7 @@ class _Slice:
         part, report = Part(self._before, first_us, self.rows), Imported()
         loader = Loader(node, tx, self._request.schema, clock, part)
         loader.require_date()
+        self._summaries = Summaries(tx, loader.schema) if self._before.repeats_folded else None
         written = range(first_us, first_us + self.rows)
         # The rows were checked without the lock, so the schema may since have been dropped and made differently.
         if self._run.new and loader.schema.info == self._schema.info:
@@ -147,6 +156,10 @@ class _Slice:
     def _one_by_one(self, loader: Loader, indexes: Sequence[int], written: Sequence[int], report: Imported) -> None:
         for index, fields, written_us in zip(indexes, self._batch.rows(indexes), written, strict=True):
             try:
+                if self._summaries and self._summaries.cover(fields):
+                    report.unchanged += 1
+                    report.already_summarised += 1
+                    continue
                 added = self._add(loader, fields, written_us)
             except NodeError as error:
                 report.rejections.append(Rejection(index, error.message))

@@ -19,27 +19,33 @@ _MOST_MATCHED_RANGES = 4096
 
 # The ends of some ranges in order, each as the difference from the one before.
 _Steps = Annotated[list[Annotated[int, Meta(ge=0, le=2**60)]], Meta(max_length=2 * _MOST_MATCHED_RANGES)]
-_decode = msgspec.msgpack.Decoder(tuple[_Steps, _Steps]).decode
+_decode = msgspec.msgpack.Decoder(tuple[_Steps, _Steps, bool]).decode
 
 
 class Resume(Struct, frozen=True):
     """The stored rows that an input accounts for: those that it wrote, and those that it found already there.
 
     The node gives no two rows the same write time, so ranges of write times name many rows in few bytes.
+    `repeats_folded` is set once the input is known to bring rows that a rollup has taken.
     """
 
     own: list[_Range] = []
     matched: list[_Range] = []
+    repeats_folded: bool = False
 
     @classmethod
     def parse(cls, token: str | None) -> "Resume":
+        if not token:
+            return cls()
         try:
-            return cls(*map(_ranges, _decode(base64.b64decode(token, validate=True)))) if token else cls()
+            own, matched, repeats_folded = _decode(base64.b64decode(token, validate=True))
+            return cls(_ranges(own), _ranges(matched), repeats_folded)
         except ValueError:
             raise Invalid("That resume did not come from this node.", "Pass it back unchanged.") from None
 
     def token(self) -> str:
-        return base64.b64encode(msgspec.msgpack.encode((_steps(self.own), _steps(self.matched)))).decode()
+        parts = _steps(self.own), _steps(self.matched), self.repeats_folded
+        return base64.b64encode(msgspec.msgpack.encode(parts)).decode()
 
 
 class Part:
@@ -48,7 +54,7 @@ class Part:
     def __init__(self, before: Resume, first_us: int, count: int) -> None:
         self._own = _merged([*before.own, (first_us, first_us + count - 1)]) if count else before.own
         self._earlier, self.last_us = before.own, first_us + count - 1
-        self._matched = list(before.matched)
+        self._matched, self._repeats_folded = list(before.matched), before.repeats_folded
         self._known = _merged(self._own + self._matched) if self._matched else self._own
 
     def follows(self, last_us: int) -> bool:
@@ -77,7 +83,7 @@ class Part:
         own = self._own
         if len(own) > _MOST_OWN_RANGES:
             own = [(own[0][0], own[-_MOST_OWN_RANGES][1]), *own[1 - _MOST_OWN_RANGES :]]
-        return Resume(own, _merged(self._matched)[-_MOST_MATCHED_RANGES:])
+        return Resume(own, _merged(self._matched)[-_MOST_MATCHED_RANGES:], self._repeats_folded)
 
 
 def _merged(ranges: list[_Range]) -> list[_Range]:

@@ -10,6 +10,7 @@ from node.api.schemas import users_schema
 from node.api.writing import Target
 from node.errors import Invalid, command
 from node.runtime import Node
+from node.stats import chain
 from node.store import Writing, pick
 from node.values import line_protocol
 from node.values.line_protocol import Lines
@@ -41,6 +42,13 @@ class _LineWriter:
     def __init__(self, node: Node, request: WriteLines) -> None:
         with node.store.reading() as tx:
             schema = users_schema(tx, request.schema)
+            source = chain.source_of(tx, schema)
+        if source:
+            raise Invalid(
+                f"{schema.label} holds the rollup of {source.label}, so it takes no points.",
+                f"Give {source.label} as the database, bucket or --schema.",
+                code="unfit_rollup",
+            )
         if (time_field := schema.info.time_field) is None:
             raise Invalid(
                 f"{schema.label} has no time field, which the line protocol needs.",

@@ -11,6 +11,8 @@ from node.api.writing import Target
 from node.errors import Conflict
 from node.retention.clock_guard import ClockReading
 from node.runtime import Node
+from node.stats import fold
+from node.stats.columns import Table
 from node.store import PLAIN, Address, NewRows, Row, RowGroup, RowOptions, Span, Writing
 from node.wire.base import Fields
 
@@ -34,6 +36,7 @@ class Loader(Target):
     def __init__(self, node: Node, tx: Writing, name: str, clock: ClockReading, part: Part) -> None:
         super().__init__(tx, name, clock)
         self._part = part
+        self._displaced: list[Table] = []
         self._time_field = self.schema.info.time_field
         self._same_time = SameTime(tx, self.rows, clock.now_us, part, node.crowded_times) if self._time_field else None
 
@@ -95,6 +98,16 @@ class Loader(Target):
             if own is None and (old.expires or old.last_n):
                 own = RowOptions(old.expires, old.last_n)
         return self.write(address, fields, written_us, old, own or PLAIN)
+
+    def keep_for_rollup(self, old: Row, fields: Fields, *, increments: bool) -> None:
+        """For an expired row that a merge takes for absent. It must still count, unless all of it is corrected."""
+        if self.schema.rules.policy.into and ((stored := self.rows.fields(old)).keys() - fields.keys() or increments):
+            self._displaced.append(Table(old.hash, [old.at], [stored]))
+
+    def fold_displaced(self) -> None:
+        """Call it once every loader of the transaction has finished, since one of them may write to the rollup."""
+        if self._displaced and (into := fold.target(self._tx, self.schema)):
+            fold.fold(self._tx, self.schema, into, self._displaced, self._clock.now_us)
 
     def is_repeat(self, new: NewRows, *, matches: bool) -> bool:
         """For rows of one partition whose times are taken. It reads the stored rows in one go, if they are not many.

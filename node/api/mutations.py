@@ -61,6 +61,8 @@ def _commit(node: Node, mutations: list[Mutation], ttl: str | None, before: Resu
                 raise
         for loader in dict.fromkeys(loaders.values()):
             results[-1].erased += loader.finish()
+        for loader in dict.fromkeys(loaders.values()):
+            loader.fold_displaced()
         return results, part
 
     if erasing := {each.schema for each in mutations if each.replace or each.mutation_type in _REMOVALS}:
@@ -120,6 +122,8 @@ def _apply(loader: Loader, mutation: Mutation, ttl_text: str | None, written_us:
         elif kind == "put":
             added.expired = loader.write(address, fields, written_us, old, own)
         else:
+            if old and not alive:
+                loader.keep_for_rollup(old, fields, increments=bool(values))
             # A counter's window is not moved by the hits in it.
             keeps_lifetime = ttl is None or (values and alive)
             added.expired = loader.merge(address, fields, written_us, old, None if keeps_lifetime else own)

@@ -7,6 +7,7 @@ from itertools import repeat, takewhile
 from typing import Any, NamedTuple
 
 from node.errors import quoted
+from node.stats.summary import PERIOD
 from node.store import is_one_text
 from node.values import limits, line_protocol
 from node.values.line_protocol import Lines
@@ -24,6 +25,7 @@ _UNIT_NS: dict[Precision, int] = {
     "h": 3600 * SECOND_NS,
 }
 _REMEMBERED_SERIES_CHARS = 500
+_RESERVED = frozenset({*EXPORT_FIELDS, PERIOD})
 
 
 class _Series(NamedTuple):
@@ -124,11 +126,11 @@ def _short_enough(key: str) -> str:
 
 def _joined(row: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
     """InfluxDB lets a field have the name of a tag, and shows the second of the two with `_1` added."""
-    if more.keys().isdisjoint(EXPORT_FIELDS) and len(joined := row | more) == len(row) + len(more):
+    if more.keys().isdisjoint(_RESERVED) and len(joined := row | more) == len(row) + len(more):
         return joined
-    joined, taken = dict(row), {*row, *more, *EXPORT_FIELDS}
+    joined, taken = dict(row), {*row, *more, *_RESERVED}
     for name, value in more.items():
-        if name in row or name in EXPORT_FIELDS:
+        if name in row or name in _RESERVED:
             taken.add(name := _free_name(name, taken))
         joined[name] = value
     return joined

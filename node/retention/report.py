@@ -60,7 +60,7 @@ class Reporter:
 
     def view(self, schema: Schema, policy: Settings | None) -> PolicyView:
         """`policy` is the stored one, or one that is being tried out."""
-        tx = self._tx
+        tx, counters = self._tx, self._state.schemas[schema.id].counters
         ttl_seconds = policy and policy.ttl_seconds
         named = sorted({*(policy.hash_partitions or ()), *policy.hash_ttl_seconds}) if policy else []
         pace = cadence.pace(policy, self._config) if policy else None
@@ -84,6 +84,7 @@ class Reporter:
             empty_partitions=[hash for hash in named if not tx.has_partition(schema, hash)],
             error=schema.policy_error,
             rollup_trouble=chain.trouble(tx, schema, policy),
+            failure=counters.last_error if counters.failures_in_a_row and policy == schema.policy else None,
         )
 
     def _status(self, schema: Schema, rows_reaped: int, batches: int) -> PolicyStatus:

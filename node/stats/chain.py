@@ -82,9 +82,9 @@ def trouble(tx: Reading, schema: Schema, policy: Settings | None) -> str | None:
 
 def still_holding(tx: Reading, schema: Schema, span: Span) -> list[str]:
     """The rollups that have rows for the partition and times of `span`, which a user's delete leaves as they are."""
-    candidates, holding = list(_steps(tx, schema)), []
+    candidates, holding = list(steps(tx, schema)), []
     for secs, ended in _ended_rollups(tx, schema):
-        candidates += [(secs, ended), *_steps(tx, ended)]
+        candidates += [(secs, ended), *steps(tx, ended)]
     for secs, rollup in candidates:
         low_us = max(period_start(span.low[0], secs * SECOND_US), 0)
         if _first_fields(tx, rollup, Span(span.hash, (low_us, b""), span.high)):
@@ -92,7 +92,7 @@ def still_holding(tx: Reading, schema: Schema, span: Span) -> list[str]:
     return holding
 
 
-def _steps(tx: Reading, schema: Schema) -> Iterator[tuple[int, Schema]]:
+def steps(tx: Reading, schema: Schema) -> Iterator[tuple[int, Schema]]:
     """Each of its rollups, after the period of that one's rows."""
     targets = rollups(tx, schema)
     return zip(map(period_secs, [schema, *targets]), targets, strict=False)
@@ -120,6 +120,11 @@ def _links(tx: Reading, changes: Changes) -> Iterator[tuple[Schema, int, Schema]
         policy = changes.get(schema.id, schema.policy)
         if policy and policy.into and (target := tx.find_schema(policy.into)):
             yield schema, policy.roll_up_seconds or 0, target
+
+
+def source_of(tx: Reading, schema: Schema) -> Schema | None:
+    """The schema that rolls up into this one."""
+    return next((each for each in tx.expiring_schemas() if each.policy and each.policy.into == schema.label), None)
 
 
 def require_none(tx: Reading, schema: Schema) -> None:

@@ -48,7 +48,8 @@ def fold(tx: Writing, schema: Schema, into: Schema, groups: Iterable[Rows], now_
                 if old.pinned_in(into):
                     raise _pinned(schema, into, f"its row for {_time_text(start_us)} is pinned")
                 if not (fields := writer.fields(old)).keys() >= {PERIOD, ROWS}:
-                    raise chain.unfit(schema, into, f"it has a row for {_time_text(start_us)} that no rollup wrote")
+                    remedy = command("delete", "--schema", into.label, *into.key(hash, old.key_text).options())
+                    raise chain.unfit(schema, into, f"it has a row that no rollup wrote, which `{remedy}` removes")
                 row = merged(fields, row, key_fields)
             writer.put(address, {**key, time_field or "": _time_text(start_us), **row}, now_us, old)
         if fresh := starts[late:]:

@@ -64,6 +64,7 @@ class Reading:
     erasings_under_way = _method(erasings.under_way)
     users_rows = _method(summary.users_rows)
     has_partition = _method(summary.has_partition)
+    last_times = _method(summary.last_times)
 
     # Expiry
     backlog = _method(rehearsal.backlog)

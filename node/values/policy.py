@@ -83,7 +83,7 @@ class Settings(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         "grace", duration_in_words)] = None
     roll_up_seconds: Annotated[Seconds | None, Setting(
         "roll_up", "DURATION", "Summarise what the sweep takes, by periods this long.", "roll_up_seconds", DURATION,
-        "roll up", lambda secs: f"by periods of {duration_in_words(secs)}")] = None
+        "roll up", lambda secs: f"by periods of {duration_in_words(secs)}", lambda _: "rolled up")] = None
     into: Annotated[str | None, Setting(
         "into", "SCHEMA", "The schema that gets those summaries.", "into", TEXT, "into")] = None
     archive: Annotated[str | None, Setting(

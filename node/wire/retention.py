@@ -63,7 +63,10 @@ class UndoWindow(Struct):
 
 
 class PolicyView(Struct, kw_only=True):
-    """`gather_secs` is the longest that the sweep lets overdue rows wait, to erase them together."""
+    """`gather_secs` is the longest that the sweep lets overdue rows wait, to erase them together.
+
+    `failure` is why its last pass failed, if it did.
+    """
 
     schema: str
     retention_policy: Settings | None
@@ -79,6 +82,7 @@ class PolicyView(Struct, kw_only=True):
     rows_far_ahead: int = 0
     empty_partitions: list[str] = []
     rollup_trouble: str | None = None
+    failure: str | None = None
     error: str | None = None
 
 

@@ -98,6 +98,7 @@ class Imported(Reply):
     """`already_expired` counts those of the other rows that are stored but hidden.
 
     `erased` counts the earlier rows of a time that `replace` removed, beyond those that it overwrote.
+    `already_summarised` counts those of the unchanged rows that were left out, since a rollup has taken them.
     """
 
     imported: int = 0
@@ -107,6 +108,7 @@ class Imported(Reply):
     already_expired: int = 0
     rejections: list[Rejection] = []
     erased: int = 0
+    already_summarised: int = 0
     resume: str | None = None
 
 

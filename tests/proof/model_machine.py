@@ -250,7 +250,10 @@ class NodeAgainstModel(RuleBasedStateMachine):
                 elif table.range_field == "time" and sent.mutation_type == "put" and not sent.key_value:
                     inputs[name].add(table, fields, at, now, write.ttl, overwrite=sent.replace)
                 else:
-                    table.write(key, fields, at, now, write.ttl, merge=sent.mutation_type != "put")
+                    merges = sent.mutation_type != "put"
+                    displaced = rollups.displaced(table, key, fields, now) if merges else ()
+                    table.write(key, fields, at, now, write.ttl, merge=merges)
+                    table.folded += displaced
                     inputs[name].keys.add(key)
             deleted.update({(name, "replace"): inputs[name].end_part(table) for name, table in tables.items()})
             self.tables = tables
@@ -273,16 +276,23 @@ class NodeAgainstModel(RuleBasedStateMachine):
 
     def load(self, table, *parts, overwrite):
         """One input, with a request for each part."""
-        input, resume = Input(), None
+        input, resume, sent = Input(), None, []
         for many in parts:
             expected, times = Counter(), self.time.write_times(len(many))
             send = partial(self.node.import_rows, table.name, many, replace=overwrite, resume=resume)
             if not (results := self.both(table.require_date, send)):
                 return
+            report, sent = results[1], sent + many
+            # The node judges whether an input is a repeat, but may say so only if it has a row that was folded.
+            if report.already_summarised:
+                assert any(rollups.was_folded(table, fields) for fields in sent)
+                self.reached["a repeat of folded rows"] += 1
             for fields, at in zip(import_order(table, many), times, strict=True):
-                expected += input.load(table, fields, at, self.time.now, overwrite=overwrite)
+                if report.already_summarised and rollups.is_summarised(table, fields):
+                    expected["unchanged"] += 1
+                else:
+                    expected += input.load(table, fields, at, self.time.now, overwrite=overwrite)
             expected += Counter(erased=input.end_part(table))
-            report = results[1]
             resume = report.resume
             same("the audit", self.newly_audited("user"), +Counter({(table.name, "replace"): expected["erased"]}))
             names = ("imported", "unchanged", "replaced", "rejected", "already_expired", "erased")

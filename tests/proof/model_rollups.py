@@ -21,6 +21,32 @@ def samples(table, keys):
     return tuple(Sample(key[0], key_time(key), table.rows[key].fields, table.policy.roll_up_seconds) for key in keys)
 
 
+def displaced(table, key, fields, now):
+    """An expired row still counts if a merge would drop some of its fields."""
+    waits = table.policy.into and key in table.rows and table.is_expired(key, now)
+    return samples(table, [key]) if waits and table.rows[key].fields.keys() - fields.keys() else ()
+
+
+def period(sample):
+    return sample.hash, sample.at - (sample.at - MONDAY) % (sample.period_secs * SECOND)
+
+
+def as_sample(table, fields):
+    key = table.key_of(fields)
+    return Sample(key[0], key_time(key), fields, table.policy.roll_up_seconds)
+
+
+def was_folded(table, fields):
+    return any(each[:2] == as_sample(table, fields)[:2] for each in table.folded)
+
+
+def is_summarised(table, fields):
+    """Whether a number has been folded into the row's period, from its time or later."""
+    row = as_sample(table, fields)
+    later = (each for each in table.folded if period(each) == period(row) and each.at >= row.at)
+    return any(type(each.fields.get(name)) is int for each in later for name in (FIELD, "until"))
+
+
 def grouped(many, key):
     groups = defaultdict(list)
     for sample in many:
@@ -37,9 +63,7 @@ def summary(many):
 
 def rollup_rows(table):
     """By partition and start: the rows that went in, their summary, and their text if it did not vary."""
-    periods = grouped(
-        table.folded, lambda each: (each.hash, each.at - (each.at - MONDAY) % (each.period_secs * SECOND))
-    )
+    periods = grouped(table.folded, period)
     texts = {key: {each.fields.get("text") for each in many} for key, many in periods.items()}
     return {
         key: (len(many), summary(many), texts[key].pop() if len(texts[key]) == 1 else None)

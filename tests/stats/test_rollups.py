@@ -1,11 +1,14 @@
 """What the sweep takes is folded into another schema, and `stats` cannot tell whether it has been."""
 
+import json
 import random
+import shlex
 
 import pytest
 from harness import DAY, HOUR, MINUTE, START_SECS, YEAR, json_lines, problems
 
 from node.errors import Conflict, NodeError
+from node.values import limits
 from node.wire import routes
 from node.wire.schemas import Empty
 
@@ -309,3 +312,94 @@ def test_a_field_that_is_named_like_part_of_a_summary_is_not_taken_for_it(rollin
         assert "load_max" in reply.notes[0]
         assert rolling.stats("Raw", "load_max").groups[0].sum == 32
         rolling.sweep()
+
+
+def cpu_file(path, minutes, hosts="ab", offset_secs=0, tag="sda"):
+    lines = (
+        f"{host},{OLD + offset_secs + n * MINUTE},{n * 7 % 11 / 10},{tag}\n" for n in range(minutes) for host in hosts
+    )
+    path.write_text("host,time,load,disk\n" + "".join(lines))
+    return path
+
+
+def load(node, path):
+    return json.loads(node.cli("import", "--schema", "Raw", "--json", str(path)).stdout)
+
+
+@pytest.mark.parametrize("request_rows", [limits.IMPORT_ROWS, 128])
+@pytest.mark.parametrize("policy", [{}, {"keep_last": 5, "ttl": "1y"}])
+def test_a_file_that_is_imported_again_after_a_sweep_counts_once(rolling, tmp_path, monkeypatch, request_rows, policy):
+    monkeypatch.setattr(limits, "IMPORT_ROWS", request_rows)
+    rolling.set_retention("Raw", **policy or {"ttl": "2d"})
+    load(rolling, cpu_file(tmp_path / "cpu.csv", 200))
+    folded, before = rolling.sweep("Raw").rows_reaped, totals(rolling)
+    rolling.clock.advance(1)
+    again = load(rolling, tmp_path / "cpu.csv")
+    assert (again["imported"], again["unchanged"], again["already_summarised"]) == (0, 400, folded)
+    assert folded >= 390
+    assert totals(rolling) == before
+
+    assert load(rolling, cpu_file(tmp_path / "cpu.csv", 230))["imported"] == 60
+    rolling.sweep()
+    assert totals(rolling)[0][0] == 460
+
+
+def test_a_repeat_is_noticed_through_two_rollups_and_in_an_export(rolling, tmp_path):
+    create(rolling, "Daily")
+    rolling.set_retention("Hourly", "3d", roll_up="1d", into="Daily")
+    load(rolling, cpu_file(tmp_path / "cpu.csv", 200))
+    exported = rolling.cli("export", "--schema", "Raw", "--include-expired").stdout
+    rolling.sweep()
+    result = rolling.cli("import", "--schema", "Raw", "-", input=exported)
+    assert "400 rows that a rollup already covers" in result.stderr
+    assert (rolling.count("Hourly"), totals(rolling)[0][0]) == (0, 400)
+
+
+@pytest.mark.parametrize("differing", [{"offset_secs": 1}, {"offset_secs": -1}, {"tag": "sdb"}, {"hosts": "aabb"}])
+def test_another_file_of_the_same_periods_is_late_and_no_repeat(rolling, tmp_path, differing):
+    load(rolling, cpu_file(tmp_path / "cpu.csv", 200))
+    rolling.sweep()
+    late = load(rolling, cpu_file(tmp_path / "cpu.csv", 200, **differing))
+    assert late["unchanged"] == 0
+    assert totals(rolling)[0][0] == 400 + late["imported"]
+
+
+def test_an_input_is_not_taken_for_a_repeat_of_its_own_folded_rows(rolling):
+    row = {"host": "a", "time": OLD, "load": 1}
+    resume = rolling.import_rows("Raw", [row]).resume
+    rolling.clock.advance(1)
+    rolling.sweep()
+    assert rolling.import_rows("Raw", [row], resume=resume).imported == 1
+
+
+def test_a_merge_takes_nothing_from_a_row_that_waits_to_be_folded(rolling):
+    key = {"host": "a", "time": OLD}
+    rolling.put("Raw", key | {"load": 1})
+    for _ in range(2):
+        rolling.merge("Raw", key | {"other": 2})
+    assert [rolling.increment("Raw", key, "hits") for _ in range(3)] == [1, 1, 1]
+    for _ in range(2):
+        sums = [rolling.stats("Raw", field).groups[0].sum for field in ("load", "other", "hits")]
+        assert sums == [1, 2, 3]
+        rolling.sweep()
+    assert problems(rolling) == []
+
+
+def test_a_rollup_takes_no_points_and_no_point_passes_for_a_rollup_row(rolling):
+    line = f"cpu,host=a load=2,_period_seconds=5,_rows=2 {OLD}\n"
+    put = ("put", "--format", "line", "--precision", "s", "--schema")
+    assert "holds the rollup of Raw" in rolling.cli(*put, "Hourly", input=line, code=2).stderr
+    rolling.cli(*put, "Raw", input=line)
+    assert totals(rolling) == [(1, 2, 2)]
+
+
+def test_a_failing_rollup_shows_in_get_and_list_with_its_remedy(rolling):
+    write(rolling, (0, 1))
+    write(rolling, (0, 100), schema="Hourly")
+    rolling.sweep()
+    remedy = rolling.cli("schema-retention", "get", "--schema", "Raw").stdout.split("`")[1]
+    assert "2d, rolled up" in (listed := rolling.cli("schema-retention", "list").stdout)
+    assert "failing" in listed
+    rolling.cli(*shlex.split(remedy)[1:])
+    assert rolling.sweep("Raw").rows_reaped == 1
+    assert "failing" not in rolling.cli("schema-retention", "list").stdout

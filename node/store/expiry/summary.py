@@ -1,6 +1,7 @@
 """Counts that come from the stored counters, or from seeks that touch no live row."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from node.store.catalog import schemas as catalog
 from node.store.catalog.schemas import Schema
@@ -51,6 +52,13 @@ def has_undated_keys(session: Session, schema: Schema) -> bool:
 
 def has_partition(session: Session, schema: Schema, hash: str) -> bool:
     return bool(session.one("SELECT 1 FROM partitions WHERE schema = ? AND hash = ?", (schema.id, hash)))
+
+
+def last_times(session: Session, schema: Schema, hashes: list[str]) -> list[tuple[str, int]]:
+    """For those of these partitions that exist, a time that no row is after, unless it is in the inbox."""
+    sql, params = "SELECT hash, top FROM partitions WHERE schema = ? AND hash = ?", [(schema.id, h) for h in hashes]
+    found: list[Any] = session.db.executemany(sql, params).fetchall()
+    return found
 
 
 def bytes_by_schema(session: Session) -> dict[int, int]:
