@@ -85,7 +85,7 @@ def due_us(schema: Schema, progress: Progress, config: Config, now_us: int) -> i
         back_off_us = SECOND_US << min(counters.failures_in_a_row - 1, 20)
         return counters.last_failure_us + min(back_off_us, _LONGEST_BACK_OFF_US)
     schedule = pace(schema.policy, config).schedule
-    if schedule and schema.ready and not counters.failures_in_a_row:
+    if schedule and not counters.failures_in_a_row:
         try:
             return next_run_us(schedule, max(last_run_us, set_us))
         except Invalid:  # the pass fails on it, and so reports it

@@ -132,3 +132,16 @@ def test_a_file_that_is_not_ours_to_open_is_refused_untouched(real, spoil, cause
     for command in (["verify"], ["schema", "create", "T"], ["node", "start"]):
         assert cause in real.run(*command, code=1).stderr
     assert real.home.store.read_bytes() == before
+
+
+def test_an_upgrade_erases_nothing_outside_the_schedule(tmp_path, clock):
+    home = long_series_in_format_1(tmp_path, 100)
+    scheduled = "json_set(settings, '$.ttl_seconds', 60, '$.schedule', '0 3 1 1 *')"
+    run_sql(home, f"UPDATE policies SET settings = {scheduled} WHERE schema = 2")
+    node = LocalNode(home.path, clock)
+    with contextlib.closing(node.runtime):
+        stored = node.stored()
+        for _ in range(3):
+            node.tick()
+        assert (node.stored(), packed_rows(node) >= 100) == (stored, True)
+        assert node.sweep("Series").rows_reaped >= 100
