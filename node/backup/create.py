@@ -41,7 +41,7 @@ def create(node: Node, destination: Destination, keep: int | None, recipient: st
         try:
             with _sweep_held_off(node):
                 node.store.write(node.save_in)  # which also waits for a slice of the sweep that is under way
-                _copy(node, destination, manifest)
+                _copy(node, destination, manifest, replaces_older=bool(keep))
                 destination.put(id, MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)))
         except BaseException:
             with suppress(NodeError, OSError):
@@ -61,7 +61,7 @@ def create(node: Node, destination: Destination, keep: int | None, recipient: st
         return manifest, removed
 
 
-def _copy(node: Node, destination: Destination, manifest: Manifest) -> None:
+def _copy(node: Node, destination: Destination, manifest: Manifest, *, replaces_older: bool) -> None:
     """Fills in the manifest's rows and files."""
     scratch = node.home.scratch
     # What is to be encrypted never touches the destination before it is.
@@ -73,6 +73,12 @@ def _copy(node: Node, destination: Destination, manifest: Manifest) -> None:
         # Once it is encrypted, the node cannot look into it again.
         if manifest.recipient and (problems := tx.file_problems()):
             raise Conflict(f"The snapshot is damaged ({problems[0]}).", "lastdb verify", code="damaged_backup")
+        if replaces_older and (problems := tx.damaged_blocks()):
+            raise Conflict(
+                f"{problems[0]} An older backup may still have those rows, so none was taken and none removed.",
+                "Take one without --keep. Then restore an older one, or erase that span of time with `lastdb delete`.",
+                code="damaged_block",
+            )
 
     sources = {STORE: snapshot} | {CHUNKS + file.name: node.home.chunks / file.name for file in chunk_files}
     if node.home.config.exists():

@@ -32,9 +32,18 @@ def identity_for(manifest: Manifest, identities: encryption.Identities) -> Any:
 
 @contextmanager
 def checked(
-    destination: Destination, manifest: Manifest, name: str, identity: Any, scratch: Path | None
+    destination: Destination,
+    manifest: Manifest,
+    name: str,
+    identity: Any,
+    scratch: Path | None,
+    *,
+    in_blocks: bool = False,
 ) -> Iterator[IO[bytes]]:
-    """One file, decrypted if there is an identity. A copy has no name, so that not even a kill leaves it behind."""
+    """One file, decrypted if there is an identity. A copy has no name, so that not even a kill leaves it behind.
+
+    A damaged block counts only with `in_blocks`, since it must not keep the other rows from being restored.
+    """
     stored_name = manifest.stored_name(name)
     if stored_name not in manifest.files or (file := destination.open(manifest.id, stored_name, scratch)) is None:
         raise Damaged(f"{stored_name} is missing")
@@ -48,7 +57,8 @@ def checked(
                 raise Damaged(f"{stored_name} cannot be decrypted")
             file.close()  # which frees the room of a download
             content.seek(0)
-        if name == STORE and (identity or not manifest.recipient) and (found := snapshot_problems(content)):
+        is_readable_store = name == STORE and (identity or not manifest.recipient)
+        if is_readable_store and (found := snapshot_problems(content, in_blocks=in_blocks)):
             raise Damaged("; ".join(found))
         yield content
 
@@ -61,7 +71,7 @@ def problems(
     with activity.track(f"Verifying {manifest.id}", len(manifest.files)) as progress:
         for name in manifest.contents:
             try:
-                with checked(destination, manifest, name, identity, scratch):
+                with checked(destination, manifest, name, identity, scratch, in_blocks=True):
                     pass
             except Damaged as damage:
                 found.append(str(damage))

@@ -25,6 +25,17 @@ def file_problems(session: Session) -> list[str]:
         return [f"SQLite: {error}"]
 
 
+def damaged_blocks(session: Session) -> list[str]:
+    """SQLite's own check cannot see into a block. A snapshot may be of a format that has none."""
+    found = []
+    for _, block in blocks.everything(session) if session.db.table_exists(None, "blocks") else ():
+        try:
+            block.open(session)
+        except DamagedBlock as error:
+            found.append(error.message)
+    return found
+
+
 def problems(session: Session) -> list[str]:
     if found := file_problems(session):
         return found

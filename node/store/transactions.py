@@ -105,6 +105,7 @@ class Reading:
     sweep_counters = _method(saved_counters.load)
     page_bytes = _method(Session.page_bytes)
     problems = _method(integrity.problems)
+    damaged_blocks = _method(integrity.damaged_blocks)
     file_problems = _method(integrity.file_problems)
 
 

@@ -106,6 +106,6 @@ def test_a_copy_that_is_being_verified_has_no_name_to_be_left_under(node, place,
     temporary.mkdir()
     node.cli("backup", "create", place, "--recipient", recipient)
     listings = []
-    monkeypatch.setattr(verify, "snapshot_problems", lambda file: listings.append(list(temporary.iterdir())))
+    monkeypatch.setattr(verify, "snapshot_problems", lambda file, **_: listings.append(list(temporary.iterdir())))
     node.cli("backup", "verify", place, "--identity", key_file)
     assert listings == [[]]

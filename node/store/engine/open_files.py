@@ -37,13 +37,14 @@ class _Descriptors(apsw.VFS):
 _DESCRIPTORS = _Descriptors("lastdb-descriptors", base="")
 
 
-def snapshot_problems(file: IO[bytes]) -> list[str]:
-    """SQLite's own check, which holds for a store of any format."""
+def snapshot_problems(file: IO[bytes], *, in_blocks: bool) -> list[str]:
+    """SQLite's own check, which holds for a store of any format, and with `in_blocks` that of each block."""
     file.flush()
     try:
         db = apsw.Connection(str(file.fileno()), flags=apsw.SQLITE_OPEN_READONLY, vfs="lastdb-descriptors")
         with closing(db):
             db.pragma("temp_store", "memory")
-            return integrity.file_problems(Session(db))
+            found = integrity.file_problems(session := Session(db))
+            return integrity.damaged_blocks(session) if in_blocks and not found else found
     except (apsw.CorruptError, apsw.NotADBError) as error:
         return [f"SQLite: {error}"]
