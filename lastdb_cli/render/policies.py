@@ -61,7 +61,9 @@ def view(shown: PolicyView) -> Iterator[str]:
         yield f"{shown.schema}:" if policy else "unset"
     facts = list(_settings(shown, policy)) if policy else []
     if shown.gather_secs:
-        facts.append(("gathering", f"overdue rows wait up to {duration_in_words(shown.gather_secs)}, to go together"))
+        facts.append(
+            ("gathering", f"overdue rows wait up to {duration_in_words(shown.gather_secs)}, then go at the next look")
+        )
     facts += [("proposal", proposal(shown.schema, shown.proposal))] if shown.proposal else []
     facts += [("paused", "nothing is erased until resume")] * shown.paused
     facts += [

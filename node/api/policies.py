@@ -15,6 +15,7 @@ from node.retention.report import Reporter
 from node.runtime import Node, View
 from node.stats import chain
 from node.store import (
+    DamagedBlock,
     Reading,
     Rules,
     Scenario,
@@ -109,8 +110,12 @@ def _change(
                     windows.undone(schema, _undo_command(schema))
                 change.undo = windows.shown(schema, node.guard.read())
     for schema in () if given.dry_run else schemas:
-        with suppress(DiskFull):  # the change stands, and the self-check finishes the index once there is room
-            node.long_jobs.reindex(schema)
+        try:
+            with suppress(DiskFull):  # the change stands, and the self-check finishes the index once there is room
+                node.long_jobs.reindex(schema)
+        except DamagedBlock as error:
+            error.message += f" The change stands, but {schema.label} is not swept until that block is gone."
+            raise
     return changes
 
 

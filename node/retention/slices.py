@@ -7,7 +7,7 @@ from time import perf_counter, sleep
 from typing import NamedTuple
 
 from node.config import Config
-from node.errors import DiskFull, NodeError, Stopping
+from node.errors import Conflict, DiskFull, NodeError, Stopping
 from node.retention import cadence, policy
 from node.retention.archiving import Archiving
 from node.retention.clock_guard import ClockGuard, ClockReading
@@ -17,6 +17,7 @@ from node.retention.throttle import Throttle
 from node.stats import fold
 from node.store import (
     SWEEP,
+    DamagedBlock,
     Due,
     Schema,
     Store,
@@ -47,6 +48,7 @@ class Job:
         self.archiving: Archiving | None = None
         self.awaited: Event | None = None  # what the job waits for, when that is not the passing of time
         self.batches = self.hold_us = 0
+        self.failed_passes = 0  # in a row, before this one
         # Set once the disk has filled: one batch of this many keys to a commit.
         self.keys_on_full_disk: int | None = None
 
@@ -87,6 +89,8 @@ class Slicer:
             if isinstance(error, DiskFull) and job.keys_on_full_disk != 1:
                 job.keys_on_full_disk = (job.keys_on_full_disk or limits.ERASE_BATCH_KEYS) // 4
                 job.start_again()
+            elif isinstance(error, DamagedBlock) and job.schema.rules.policy.into and not job.place.opens_blocks:
+                job.place = SweepPlace(opens_blocks=True)  # which is slower, but can go round it
             else:
                 self._fail(job, error)
             return 0.0
@@ -185,6 +189,7 @@ class Slicer:
 
     def _record(self, job: Job, sliced: _Slice, now_us: int) -> None:
         progress = self._state.schemas[job.schema.id]
+        job.failed_passes = max(job.failed_passes, progress.counters.failures_in_a_row)
         progress.counters.failures_in_a_row = 0
         if sliced.rows or sliced.shredded:
             progress.held_lock(hold_us := job.throttle.end_slice(is_usual=not sliced.shredded))
@@ -195,7 +200,10 @@ class Slicer:
             job.outcome.rows_reaped += sliced.rows
             job.batches += sliced.batches
             job.keys_on_full_disk = job.keys_on_full_disk if self._store.full else None
-        if sliced.finished:
+        if sliced.finished and (damage := job.place.unreadable):
+            progress.counters.failures_in_a_row = job.failed_passes  # so that passes grow further apart
+            self._fail(job, Conflict(f"{damage.message} It stays, and other rows are swept. {damage.hint}", ""))
+        elif sliced.finished:
             progress.counters.passes += 1
             progress.counters.last_run_us, progress.woken_us, job.done = now_us, None, True
 

@@ -15,6 +15,7 @@ from node.store.expiry.rules import Rules, natural_age
 from node.store.expiry.selection import SweepPlace
 from node.store.rows import keys
 from node.store.rows.appending import NewRows
+from node.store.rows.blocks import DamagedBlock
 from node.store.rows.column_text import pick
 from node.store.rows.columns import is_one_text
 from node.store.rows.erase import Due

@@ -132,3 +132,40 @@ def test_a_reindex_that_meets_a_damaged_block_holds_up_no_other_schema(damaged, 
     damaged.delete_rows("Series", "a", since=START_SECS - LOST[0], until=START_SECS - LOST[-1] + 1, confirm=True)
     damaged.tick()
     assert (damaged.ages(hash="a"), packed_rows(damaged), problems(damaged)) == (INTACT, 0, [])
+
+
+@pytest.mark.parametrize("way", ["rollup", "archive"])
+@pytest.mark.parametrize("rule", [{"ttl": "10s"}, {"keep_last": 10}, {"max_bytes": 700}], ids=str)
+def test_a_rollup_or_an_archive_goes_round_a_damaged_block(damaged, folder, way, rule):
+    damaged.create_schema("Hourly", hash_field="host", time_field="time")
+    reader = {"roll_up": "1h", "into": "Hourly"} if way == "rollup" else {"archive": str(folder)}
+    damaged.set_retention("Series", confirm=True, **rule, **reader)
+    erased = damaged.sweep("Series").rows_reaped
+    assert damaged.ages(hash="b") == list(range(10, 0, -1))
+    assert erased == len(AGES) + len(INTACT) - 20
+    assert way == "archive" or sum(row["_rows"] for row in damaged.query("Hourly")) == erased
+    # A byte cap cannot tell whether all of the block is over it.
+    assert "max_bytes" in rule or "lastdb delete" in damaged.sweep("Series").schemas["Series"].error
+
+    damaged.delete_rows("Series", "a", since=START_SECS - LOST[0], until=START_SECS - LOST[-1] + 1, confirm=True)
+    assert (damaged.sweep("Series").ok, damaged.ages(hash="a"), problems(damaged)) == (True, list(range(10, 0, -1)), [])
+
+
+def test_a_change_of_policy_that_meets_a_damaged_block_says_that_it_stands(damaged):
+    with pytest.raises(NodeError, match="The change stands"):
+        damaged.set_retention("Series", "1d", age_from="written")
+    assert damaged.get_retention("Series").retention_policy.age_from == "written"
+
+
+def test_a_backup_with_a_damaged_block_never_replaces_a_whole_one(whole, spare_node, folder, clock):
+    whole.cli("backup", "create", folder, "--keep", "1")
+    older = list(folder.iterdir())
+    overwrite(whole, b"not a block")
+    clock.advance(1)
+    assert "is damaged" in whole.cli("backup", "create", folder, "--keep", "1", code=1).output
+    assert list(folder.iterdir()) == older
+
+    whole.cli("backup", "create", folder)
+    assert "is damaged" in whole.cli("backup", "verify", folder, code=1).output
+    spare_node.cli("backup", "restore", folder)
+    assert readable_ages(spare_node) == INTACT

@@ -144,7 +144,8 @@ class ByteCap:
         end = in_order.after((stamp, at, rest)) if partition.id == part else (stamp + (partition.id < part), 0, b"")
         with suppress(DamagedBlock):  # it goes whole once the plan reaches its last row
             for piece in self._view.counted(partition, self._view.age, end=end):
-                self._took_rows = True
-                if not self._view.take(due, partition, piece):
+                rows, has_room = due.rows, self._view.take(due, partition, piece)
+                self._took_rows |= due.rows > rows or not has_room
+                if not has_room:
                     return False
         return True

@@ -36,8 +36,11 @@ class View:
 
     may_take_ranges = True
 
-    def __init__(self, session: Session, schema: Schema, now_us: int) -> None:
+    def __init__(self, session: Session, schema: Schema, now_us: int, *, opens_blocks: bool = False) -> None:
+        """With `opens_blocks`, and for an archive, a damaged block is passed over, since its rows must be read."""
         self.session, self.schema, self.now_us = session, schema, now_us
+        self.opens_blocks = opens_blocks or bool(schema.rules.policy.archive)
+        self.unreadable: DamagedBlock | None = None  # the last that was passed over
         self.age = schema.spec.ordering
 
     def start(self, partition: Partition, ordering: Ordering) -> Point:
@@ -48,10 +51,13 @@ class View:
 
     def take(self, due: Due, partition: Partition, piece: Piece) -> bool:
         """As `Due.take`. A damaged block cannot be cut, so this raises until all of it is due."""
-        if isinstance(piece, Packed) and due.would_cut(piece):
+        if isinstance(piece, Packed) and (self.opens_blocks or due.would_cut(piece)):
             try:
                 piece.block.open(self.session)
-            except DamagedBlock:
+            except DamagedBlock as error:
+                if self.opens_blocks:
+                    self.unreadable = error
+                    return True
                 if len(piece) < piece.block.rows:
                     raise
                 return due.take(partition, piece, at_any_pace=True)

@@ -24,15 +24,22 @@ _PARTITIONS_A_LOAD = 8
 class SweepPlace:
     """How far a pass has come in one schema. Make a new one if its transaction was rolled back."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, opens_blocks: bool = False) -> None:
         self.walk: Walk | None = None
+        self.opens_blocks = opens_blocks
+
+    @property
+    def unreadable(self) -> DamagedBlock | None:
+        """A block that is due, and has been left because its rows would have to be read first."""
+        return self.walk.view.unreadable if self.walk else None
 
 
 def next_due(session: Session, schema: Schema, now_us: int, place: SweepPlace, due: Due, *, caps: bool) -> Due | None:
     """Fills the Due, unless the pass is over. Erase it, or the rows that `only` leaves, before asking for another."""
     walk = place.walk
     if not (walk and walk.made_for == (session, session.generation, caps) and walk.view.now_us <= now_us):
-        walk = place.walk = Walk(View(session, schema, now_us), expired=True, caps=caps)
+        view = View(session, schema, now_us, opens_blocks=place.opens_blocks)
+        walk = place.walk = Walk(view, expired=True, caps=caps)
     return walk.next_due(now_us, due)
 
 
@@ -43,7 +50,7 @@ class Walk:
         self.view, self._session, self._schema = view, view.session, view.schema
         self.made_for = (view.session, view.session.generation, caps)
         policy = view.schema.rules.policy
-        self._takes_blocks = view.may_take_ranges and not policy.archive
+        self._takes_blocks = view.may_take_ranges and not view.opens_blocks
         self._takes_ranges = self._takes_blocks and not (policy.into or view.schema.has_chunks)
         self._byte_cap = byte_cap.ByteCap(view)
         self._claims = self._all_claims(expired=expired, with_caps=caps)
