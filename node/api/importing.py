@@ -32,6 +32,7 @@ _SHARED_HOLD_US = 3_000
 _LONE_HOLD_US = 20_000
 
 _FEWEST_ROWS_FOR_A_SCAN = 8
+_SURE_REPEAT_ROWS = 256
 _MOST_WAITING_ROWS = 10_000
 
 _COUNTS = ("imported", "unchanged", "replaced", "already_expired", "erased", "already_summarised")
@@ -50,15 +51,14 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
     if request.replace:
         node.long_jobs.empty_inbox_of([request.schema])
     left = runs.runs(schema, batch, numbers_ties=add is None)[::-1]
-    if add is None and schema.rules.policy.into and not resume.repeats_folded:
+    may_repeat_folded = add is None and schema.rules.policy.into is not None
+    if may_repeat_folded and not resume.repeats_folded:
         with node.store.reading() as tx:
             repeats = Summaries(tx, schema).are_repeated_by(batch, left, resume)
         resume = msgspec.structs.replace(resume, repeats_folded=repeats)
-    if resume.repeats_folded:
-        left = [Run(run.indexes) for run in left]
     total, start, slice_rows, is_shared = Imported(), 0, _FIRST_SLICE_ROWS, False
     while left:
-        if not start and (delivered := _deliver(node, schema, batch, left[-1], resume)):
+        if not (start or resume.repeats_folded) and (delivered := _deliver(node, schema, batch, left[-1], resume)):
             total.imported, resume = total.imported + len(left.pop().indexes), delivered
             continue
         run = left[-1].slice(batch, start, slice_rows)
@@ -70,6 +70,9 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
         for count in _COUNTS:
             setattr(total, count, getattr(total, count) + getattr(report, count))
         total.rejections += report.rejections
+        # The input's other rows are then likely to be stored too, and the sweep may fold them before it gets there.
+        if may_repeat_folded and report.unchanged >= _SURE_REPEAT_ROWS and not report.imported:
+            resume = msgspec.structs.replace(resume, repeats_folded=True)
         # A writer that has come once is likely to come again, even if it is not waiting just now.
         is_shared = is_shared or node.store.writes > writes + 1
         slice_rows = work.next_size(is_shared=is_shared)
@@ -121,7 +124,7 @@ class _Slice:
         self._summaries = Summaries(tx, loader.schema) if self._before.repeats_folded else None
         written = range(first_us, first_us + self.rows)
         # The rows were checked without the lock, so the schema may since have been dropped and made differently.
-        if self._run.new and loader.schema.info == self._schema.info:
+        if self._run.new and loader.schema.info == self._schema.info and not self._summaries:
             self._in_bulk(loader, self._run.new, written, report)
         else:
             self._one_by_one(loader, self._run.indexes, written, report)

@@ -26,7 +26,7 @@ class Resume(Struct, frozen=True):
     """The stored rows that an input accounts for: those that it wrote, and those that it found already there.
 
     The node gives no two rows the same write time, so ranges of write times name many rows in few bytes.
-    `repeats_folded` is set once the input is known to bring rows that a rollup has taken.
+    `repeats_folded` is set once the input is known to be a repeat, of rows that a rollup may have taken.
     """
 
     own: list[_Range] = []

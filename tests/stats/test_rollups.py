@@ -403,3 +403,13 @@ def test_a_failing_rollup_shows_in_get_and_list_with_its_remedy(rolling):
     rolling.cli(*shlex.split(remedy)[1:])
     assert rolling.sweep("Raw").rows_reaped == 1
     assert "failing" not in rolling.cli("schema-retention", "list").stdout
+
+
+def test_a_repeat_counts_once_though_the_sweep_overtakes_it(rolling):
+    rows = [{"host": "a", "time": OLD + n * MINUTE, "load": n} for n in range(600)]
+    rolling.import_rows("Raw", rows)
+    resume = rolling.import_rows("Raw", rows[:300]).resume
+    rolling.clock.advance(1)
+    rolling.sweep()
+    assert rolling.import_rows("Raw", rows[300:], resume=resume).already_summarised == 300
+    assert totals(rolling)[0][0] == 600
