@@ -596,12 +596,14 @@ class NodeAgainstModel(RuleBasedStateMachine):
     def leave_the_daemon_alone(self):
         """What is overdue goes unasked, once it has had its time to gather and to be undone."""
         self.short_slices = False
-        self.sweeping(self.node.one_round, to_the_end=False)
+        # A pass may take several rounds, and it does not go back for rows that expire behind it.
+        whole_pass = partial(self.node.runtime.sweeper.run_due, float("inf"))
+        self.sweeping(whole_pass, to_the_end=False)
         overdue = {name: self.erasable(table).keys() for name, table in self.tables.items()}
         in_doubt = self.time.step
         self.wait(16 * MINUTE)
         due = [name for name, table in self.tables.items() if overdue[name] & self.erasable(table).keys()]
-        self.sweeping(self.node.one_round, to_the_end=False, must_finish=() if in_doubt else due)
+        self.sweeping(whole_pass, to_the_end=False, must_finish=() if in_doubt else due)
         self.node.self_check.upkeep()
         kept, oldest = self.users_ledger(), self.time.for_sweep - limits.AUDIT_DAYS * DAY
         recent = [[each.keys for each in entries if time_in(each.at) >= oldest] for entries in (kept, self.audited)]
