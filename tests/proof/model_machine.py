@@ -31,8 +31,6 @@ from node.wire import disk, retention, routes, rows, schemas
 from node.wire.base import Key
 
 SOAK = os.environ.get("LASTDB_SOAK") == "1"
-# If this took no time, a clock that is set ahead and back would give out the very same write times again.
-_SETTING_A_CLOCK_US = 1000
 _KEEP_ROWS_FROM_WAITING = ("keep_last", "max_bytes", "expires_field", "age_from")
 
 
@@ -617,6 +615,11 @@ class NodeAgainstModel(RuleBasedStateMachine):
         self.clock.advance(us=us)
         self.time.advance(us)
 
+    def let_a_moment_pass(self):
+        """If setting a clock took no time, one that is set ahead and back would give out the same write times again."""
+        self.wait(1000)
+        self.node.runtime.guard.read()  # a wait may have just ended, and the node believes only a step that it has seen
+
     @rule(which=draw.one_of(0, 1, 2), early=draw.one_of(1, 0))
     def sweep_at_a_boundary(self, which, early):
         """At the very microsecond when some row expires or its grace ends, or at the one before."""
@@ -635,7 +638,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
 
     @rule(us=draw.steps, undo=st.booleans())
     def step_the_clock(self, us, undo):
-        self.wait(_SETTING_A_CLOCK_US)
+        self.let_a_moment_pass()
         us = (undo and self.time.true - self.time.wall) or us
         if abs(self.time.wall + us - self.time.true) < 3000 * DAY:  # times before 1990 are refused
             self.clock.jump(us=us)
@@ -663,7 +666,7 @@ class NodeAgainstModel(RuleBasedStateMachine):
 
     @rule(downtime=draw.downtimes, error=draw.boot_errors)
     def reboot(self, downtime, error):
-        self.wait(_SETTING_A_CLOCK_US)
+        self.let_a_moment_pass()
         wall = MINUTE if error is None else self.time.true + downtime + error
         self.node.stop()
         self.clock.reboot(us=wall - self.time.wall)
