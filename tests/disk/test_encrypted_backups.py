@@ -61,7 +61,7 @@ def test_nothing_readable_ever_reaches_the_destination(node, folder, recipient, 
     assert all(content.startswith(b"age-encryption.org/v1\n") for content in seen.values())
 
 
-@pytest.mark.skipif(not shutil.which("age"), reason="age is not installed")
+@pytest.mark.skipif(not shutil.which("age"), reason="age is not installed; .ci/run fetches it")
 def test_the_age_command_opens_the_files(node, folder, recipient, key_file):
     node.cli("backup", "create", folder, "--recipient", recipient)
     for name, start in (("lastdb.sqlite.age", b"SQLite format 3"), ("config.toml.age", f"# {SECRET}".encode())):
