@@ -86,7 +86,7 @@ class LongJobs:
         return bool(work)
 
     def _reindex_step(self, tx: Writing, schema: Schema, now_us: int) -> int:
-        """Unpacking can fill the disk. Pages that fit in the WAL but not in the store would then stop every write."""
+        """Unpacking can fill the disk, so it stops while there is still room to change the policy back."""
         if tx.inbox_has_rows_of([schema.label]):
             self._store.require_room_to_file()
         size = sum(tx.page_bytes())

@@ -1,6 +1,6 @@
 import json
 import random
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from archives import archived
@@ -164,6 +164,12 @@ def fill(disk):
         (disk / "filler").write_bytes(bytes(12 * 2**20))
 
 
+def assert_frees_the_disk(node, command="schema truncate S --yes"):
+    node.cli(*command.split())
+    node.tick()
+    assert (node.home.store.stat().st_size < 500_000, node.status().disk.full, problems(node)) == (True, False, [])
+
+
 @pytest.mark.parametrize(
     "command", ["schema truncate S --yes", "schema drop S --yes", "delete --schema S --hash a --yes"]
 )
@@ -177,11 +183,55 @@ def test_erasing_by_request_frees_a_full_disk(small_disk, clock, command, row_by
             node.import_rows("S", rows)
         node.restart()
         fill(small_disk)
-        node.cli(*command.split())
-        node.tick()
-        assert (node.home.store.stat().st_size < 500_000, node.status().disk.full, problems(node)) == (True, False, [])
+        assert_frees_the_disk(node, command)
     finally:
         node.stop()
+
+
+def load_until_refused(node, rows_a_request, most_requests=1000):
+    """Returns how many rows were stored. Each takes a page of its own, or more."""
+    node.create_schema("S", hash_field="id", time_field="time")
+    with suppress(DiskFull):
+        for request in range(most_requests):
+            rows = [{"id": request, "time": node.clock.now - n, "text": noise(5000)} for n in range(rows_a_request)]
+            node.import_rows("S", rows)
+    return node.count("S")
+
+
+@pytest.mark.parametrize("rows_a_request", [100, 200, 300, 400])
+def test_large_writes_never_leave_pages_that_the_store_has_no_room_for(small_disk, clock, rows_a_request):
+    node = LocalNode(small_disk / "home", clock)
+    with closing(node.runtime):
+        assert load_until_refused(node, rows_a_request) >= 400
+        assert_frees_the_disk(node)
+
+
+def test_another_program_cannot_take_the_room_of_pages_that_wait_in_the_wal(small_disk, clock):
+    node = LocalNode(small_disk / "home", clock)
+    with closing(node.runtime):
+        with node.runtime.store.reading():  # which keeps the pages from being copied to the store
+            load_until_refused(node, 100, most_requests=3)
+            fill(small_disk)
+        assert node.count("S") == 300
+        assert_frees_the_disk(node)
+
+
+def test_a_write_that_is_too_large_does_not_cost_the_reserve(small_disk, clock):
+    node = LocalNode(small_disk / "home", clock)
+    with closing(node.runtime):
+        load_until_refused(node, 100, most_requests=3)
+        with pytest.raises(DiskFull):
+            node.import_rows("S", [{"id": "b", "time": clock.now - n, "text": noise(5000)} for n in range(600)])
+        fill(small_disk)
+        assert_frees_the_disk(node)
+
+
+def test_a_store_that_has_no_room_to_open_says_so(small_disk, clock):
+    LocalNode(small_disk / "home", clock).stop()
+    (small_disk / "home/data/reserve").unlink()
+    fill(small_disk)
+    with pytest.raises(DiskFull, match="cannot be opened"):
+        LocalNode(small_disk / "home", clock)
 
 
 def test_a_reindex_with_no_room_to_unpack_can_be_taken_back(small_disk, clock):

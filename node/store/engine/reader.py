@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import apsw
 
-from node.errors import Stopping
+from node.errors import DiskFull, Stopping
 from node.store.engine import migrations
 from node.store.engine.pool import Pool
 from node.store.engine.session import Session, connect, damaged, explain_failure
@@ -39,18 +39,18 @@ def stored_format(path: Path) -> int:
     if (reserve := Reserve(path)).free_bytes() < MARGIN_BYTES:
         reserve.release()
     with explaining(path):
-        try:
-            return _read_format(path)
-        except (apsw.IOError, apsw.CantOpenError):
-            if not reserve.is_out_of_room():
-                raise
-            reserve.release()
-            return _read_format(path)
-
-
-def _read_format(path: Path) -> int:
-    with closing(connect(path, writable=False)) as db:
-        return migrations.read_format(db)
+        for _ in range(2):
+            try:
+                with closing(connect(path, writable=False)) as db:
+                    return migrations.read_format(db)
+            except (apsw.IOError, apsw.CantOpenError):
+                if not reserve.is_out_of_room():
+                    raise
+                reserve.release()
+    raise DiskFull(
+        f"The disk that holds {path.parent} is full, or your quota on it is, so the store cannot be opened.",
+        "Free a megabyte or more on it, then try again.",
+    )
 
 
 def _is_there(path: Path) -> bool:

@@ -40,6 +40,4 @@ class Shrinker:
     def keep_reserve(self) -> None:
         with self._store.reading() as session:  # rows in the inbox must be filed before they can be erased
             self._store.reserve.allow_for(waiting.filed_bytes() if (waiting := inbox.look(session)) else 0)
-        with self._store.lock:
-            self._store.require_in_place()
-            self._store.full = not self._store.reserve.keep()
+        self._store.keep_reserve()

@@ -1,6 +1,7 @@
 """Disk space. Erasing needs room in the WAL, so a reserve file is given up when the disk fills."""
 
 import errno
+import math
 import os
 import tempfile
 from pathlib import Path
@@ -28,6 +29,13 @@ class Reserve:
         """It is kept larger by the most that has been asked for, so that it is not written again and again."""
         self._more_bytes = max(self._more_bytes, more_bytes)
 
+    def hold(self, size: int) -> bool:
+        """Make it at least that large at once. False, with the reserve given up, when there is no room."""
+        self.allow_for(size)
+        if (missing := size - file_size(self._path)) > 0:
+            self._grow(math.ceil(missing / _MEGABYTE))
+        return self.held
+
     def spare_bytes(self) -> int:
         """What other work may take, with the reserve given up, and still leave the sweep its room."""
         return self.free_bytes() + file_size(self._path) - _MEGABYTE
@@ -47,6 +55,7 @@ class Reserve:
 
     def release(self) -> None:
         self._path.unlink(missing_ok=True)
+        self._more_bytes = 0
 
     def keep(self) -> bool:
         """Take the reserve, or size it to the store, where there is room to spare. Returns `held`."""

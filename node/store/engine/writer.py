@@ -33,6 +33,7 @@ _WRITER_PRAGMAS: dict[str, int | str] = {
     "journal_size_limit": wal.SIZE_LIMIT_BYTES,
 }
 _SWAP_WAIT_MS = 30_000
+_AMPLE_ROOM_BYTES = 1024**3
 
 
 class _Job(Generic[T]):
@@ -124,7 +125,16 @@ class WriteEngine(ReadEngine):
         try:
             return self._submit(_Job(work, durable, grows))
         except DiskFull:  # the failure itself has freed the WAL and the reserve
-            return self._submit(_Job(work, durable, grows))
+            try:
+                return self._submit(_Job(work, durable, grows))
+            finally:
+                if grows:  # a write may just have been too large, and another program must not get the reserve for that
+                    self.keep_reserve()
+
+    def keep_reserve(self) -> None:
+        with self.lock:
+            self.require_in_place()
+            self.full = not self.reserve.keep()
 
     def _submit(self, job: _Job[T]) -> T:
         self.make_room(urgent=not job.grows)
@@ -138,15 +148,12 @@ class WriteEngine(ReadEngine):
         return job.result
 
     def _commit_together(self, jobs: list[_Job[Any]]) -> None:
-        grows = any(job.grows for job in jobs)
         try:
-            if self.full and grows:
-                self.full = not self.reserve.keep()
+            if self.full and any(job.grows for job in jobs):
+                self.keep_reserve()
             with self.transaction(durable=any(job.durable for job in jobs)) as session:
                 for job in jobs:
                     self._run(job, session, alone=len(jobs) == 1)
-                if grows and not self.full:
-                    self._require_room_to_checkpoint(session)
         except BaseException as error:
             for job in jobs:
                 job.error = error
@@ -174,10 +181,17 @@ class WriteEngine(ReadEngine):
                 session.refresh()
 
     def _require_room_to_checkpoint(self, session: Session) -> None:
-        """Pages that fit in the WAL but not in the store would stay there, and leave the sweep no room."""
-        if (free := self.reserve.free_bytes()) < 1 << 30:
-            growth = sum(session.page_bytes()) - disk.file_size(self.path)
-            if growth > 0 and free < 2 * growth + MARGIN_BYTES:
+        """Pages that fit in the WAL but not in the store would stay there, and leave the sweep no room.
+
+        So the reserve holds their room, where neither a later transaction nor another program can take it.
+        """
+        if self.reserve.free_bytes() > _AMPLE_ROOM_BYTES:
+            return
+        # The size is read before the room, so that a checkpoint meanwhile errs on the safe side.
+        if (growth := sum(session.page_bytes()) - disk.file_size(self.path)) > 0:
+            session.db.cache_flush()  # so that this transaction's room in the WAL is taken already
+            needed = growth + MARGIN_BYTES
+            if not (self.reserve.free_bytes() >= needed if self.full else self.reserve.hold(needed)):
                 raise apsw.FullError
 
     @contextmanager
@@ -205,6 +219,7 @@ class WriteEngine(ReadEngine):
 
     def _commit(self, session: Session) -> None:
         session.flush()
+        self._require_room_to_checkpoint(session)
         self.require_in_place()
         commits = self.wal.commits
         session.db.execute("COMMIT")
