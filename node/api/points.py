@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Container, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import repeat, takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from node.errors import quoted
 from node.stats.summary import PERIOD
@@ -27,12 +27,8 @@ _UNIT_NS: dict[Precision, int] = {
 _REMEMBERED_SERIES_CHARS = 500
 _RESERVED = frozenset({*EXPORT_FIELDS, PERIOD})
 
-
-class _Series(NamedTuple):
-    """The fields that a row has ahead of its time."""
-
-    names: tuple[str, ...]
-    values: tuple[str, ...]
+# The names and values of the fields that a row has ahead of its time.
+_Series = tuple[tuple[str, ...], tuple[str, ...]]
 
 
 def series_of(row: Fields, time_field: str) -> tuple[tuple[str, Any], ...]:
@@ -105,15 +101,17 @@ def _is_plausible(instant_ns: int) -> bool:
 
 
 def _series(text: str, hash_field: str | None, time_field: str) -> _Series:
-    measurement, tags = line_protocol.parse_series(text)
-    row = _joined({time_field: ""}, {"measurement": measurement})
-    row = _joined(row, tags)
-    del row[time_field]
-    if hash_field is not None and hash_field not in row:
-        row = {hash_field: _short_enough(line_protocol.series_key(measurement, tags)), **row}
-    return _Series(tuple(row), tuple(row.values()))
+    key, tags, values = line_protocol.parse_series(text)
+    names = (_remembered_names if len(text) <= _REMEMBERED_SERIES_CHARS else _names)(tags, hash_field, time_field)
+    return names, (_short_enough(key), *values) if len(names) > len(values) else tuple(values)
 
 
+def _names(tags: tuple[str, ...], hash_field: str | None, time_field: str) -> tuple[str, ...]:
+    _, *names = _joined(_joined({time_field: None}, {"measurement": None}), dict.fromkeys(tags))
+    return tuple(names) if hash_field is None or hash_field in names else (hash_field, *names)
+
+
+_remembered_names = lru_cache(maxsize=1024)(_names)
 _remembered_series = lru_cache(maxsize=16_384)(_series)
 
 

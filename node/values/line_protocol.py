@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate, compress, repeat
+from operator import lt
 from typing import Any, NamedTuple
 
 import msgspec
@@ -35,6 +36,7 @@ _LINE = re.compile(_line_pattern(_TEXT))
 _WHOLE_LINE = re.compile(_line_pattern(rf'(?:{_TEXT}|{_TEXT_START}[\\"]?\Z)').encode())
 _ORDINARY_BYTES = bytes(range(256)).translate(None, b' \n\\"#\t\r')
 _MEASUREMENT = re.compile(r"(?:[^\\,]++|\\,?)++")
+_PLAIN_SERIES = re.compile(r"[^\\,= ]++(?:,[^\\,= \n]++=[^\\,= \n]++)*+")
 _TAG = re.compile(rf",({_NAME})=({_NAME})")
 _FIELD = re.compile(rf"({_NAME})=({_TEXT}|[^,\n]*+)([,\n])|.+", re.DOTALL)
 _WHOLE_TEXT = re.compile(rf'{_TEXT_START}"')
@@ -47,6 +49,9 @@ _FEWEST_ALIKE = 4
 _decode_floats = msgspec.json.Decoder(list[float]).decode
 _ENDLESS_BYTES = 2 * limits.ROW_BYTES
 _ESCAPES = str.maketrans({",": r"\,", "=": r"\=", " ": r"\ "})
+
+# Its key as InfluxDB's SHOW SERIES spells it, the names of its tags in order, and its measurement and their values.
+Series = tuple[str, tuple[str, ...], list[str]]
 
 
 class Lines(NamedTuple):
@@ -101,11 +106,15 @@ def check_text(text: str) -> None:
         raise ValueError(f"It is over {limits.ROW_BYTES} bytes.")
 
 
-def parse_series(text: str) -> tuple[str, dict[str, str]]:
-    """The measurement, and the tags in the order of their names."""
-    if not (measurement := _MEASUREMENT.match(text)):
+def parse_series(text: str) -> Series:
+    # Most collectors send a series just as its key is spelt.
+    if _PLAIN_SERIES.fullmatch(text):
+        words = text.replace(",", "=").split("=")
+        if all(map(lt, names := tuple(words[1::2]), names[1:])):
+            return text, names, words[::2]
+    if not (found := _MEASUREMENT.match(text)):
         raise ValueError("It has no measurement.")
-    tags, position = {}, measurement.end()
+    measurement, tags, position = _unescaped(found[0], _ESCAPE_IN_NAME), {}, found.end()
     while position < len(text):
         if not (tag := _TAG.match(text, position)):
             raise ValueError(f"{quoted(text[position:].removeprefix(','))} does not start with a tag like name=value.")
@@ -113,13 +122,10 @@ def parse_series(text: str) -> tuple[str, dict[str, str]]:
         if name in tags:
             raise ValueError(f"It has the tag {quoted(name)} twice.")
         tags[name], position = value, tag.end()
-    return _unescaped(measurement[0], _ESCAPE_IN_NAME), dict(sorted(tags.items()))
-
-
-def series_key(measurement: str, tags: dict[str, str]) -> str:
-    """As InfluxDB's SHOW SERIES spells it."""
-    pairs = (f",{name.translate(_ESCAPES)}={value.translate(_ESCAPES)}" for name, value in tags.items())
-    return measurement.replace(",", r"\,").replace(" ", r"\ ") + "".join(pairs)
+    names = tuple(sorted(tags))
+    pairs = (f",{name.translate(_ESCAPES)}={tags[name].translate(_ESCAPES)}" for name in names)
+    key = measurement.replace(",", r"\,").replace(" ", r"\ ") + "".join(pairs)
+    return key, names, [measurement, *map(tags.__getitem__, names)]
 
 
 def parse_fields(text: str) -> dict[str, Any]:

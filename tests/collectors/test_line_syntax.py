@@ -1,5 +1,8 @@
 """Reading InfluxDB's line protocol. Unless a case says otherwise, InfluxDB 1.6 gave the same answer."""
 
+import re
+from unittest import mock
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,7 +10,7 @@ from influxdb_client import Point
 
 from node.api.points import PointReader
 from node.values import limits
-from node.values.line_protocol import in_whole_lines, parse_alike, parse_fields, split_lines
+from node.values.line_protocol import in_whole_lines, parse_alike, parse_fields, parse_series, split_lines
 
 T = 1_800_000_000
 READER = PointReader("series", "time", "s")
@@ -134,6 +137,25 @@ def test_reading_fields_as_columns_accepts_and_gives_only_what_reading_each_line
     texts = [*split_lines("".join(f"m {text}\n" for text in texts * 2).encode(), 1).fields]
     for index, fields in parse_alike(texts).items():
         assert repr(fields) == repr(parse_fields(texts[index]))
+
+
+WORDS = st.text("ab.é=,\\", max_size=2)
+
+
+@settings(max_examples=1000)
+@given(WORDS, st.lists(st.tuples(WORDS, WORDS), max_size=3))
+def test_the_short_way_to_read_a_series_gives_only_what_the_long_way_does(measurement, tags):
+    text = measurement + "".join(f",{name}={value}" for name, value in tags)
+
+    def parsed():
+        try:
+            return parse_series(text)
+        except ValueError as error:
+            return str(error)
+
+    short = parsed()
+    with mock.patch("node.values.line_protocol._PLAIN_SERIES", re.compile("(?!)")):
+        assert parsed() == short
 
 
 def test_lines_of_one_shape_are_read_as_columns():
