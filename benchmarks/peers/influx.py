@@ -4,7 +4,7 @@ as it does by default. Its size is that of its compressed files, once its cache 
 
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
@@ -56,11 +56,19 @@ def version() -> str:
     return processes.output(_program(), "version").split()[1]
 
 
-def write_rate(bench: Bench, http: Connection, database: str, data: Dataset) -> float:
-    """Of any server that speaks the line protocol, in one request after another."""
+def requests(lines: Iterable[bytes], size: int = BATCH_LINES) -> list[bytes]:
+    return [b"".join(batch) for batch in batched(lines, size)]
+
+
+def gauge_requests(bench: Bench, data: Dataset) -> list[bytes]:
     with open(bench.file(data, "line"), "rb") as lines:
-        bodies = [b"".join(batch) for batch in batched(lines, BATCH_LINES)]
-    return data.count / timed(lambda: [http.send(f"/write?db={database}&precision=s", body) for body in bodies])
+        return requests(lines)
+
+
+def write_rate(http: Connection, database: str, bodies: list[bytes]) -> float:
+    """Of any server that speaks the line protocol, in one request after another."""
+    secs = timed(lambda: [http.send(f"/write?db={database}&precision=s", body) for body in bodies])
+    return sum(body.count(b"\n") for body in bodies) / secs
 
 
 def _free_ports() -> tuple[int, int]:
@@ -74,6 +82,7 @@ def _server(folder: Path) -> Iterator[Connection]:
     (folder / "config").write_text(_CONFIG.format(port=port, rpc_port=rpc_port))
     address, words = ("127.0.0.1", port), [_program(), "run", "-config", "config"]
     with processes.server(words, lambda: Connection(address).close(), cwd=folder), closing(Connection(address)) as http:
+        _query(http, "CREATE DATABASE bench")
         yield http
 
 
@@ -81,11 +90,15 @@ def _query(http: Connection, text: str) -> bytes:
     return http.send(f"/query?{urlencode({'db': 'bench', 'q': text})}", b"")
 
 
+def rate_for(bench: Bench, bodies: list[bytes]) -> float:
+    with bench.folder() as folder, _server(folder) as http:
+        return write_rate(http, "bench", bodies)
+
+
 @cache
 def figures(bench: Bench, data: Dataset) -> Figures:
     with bench.folder() as folder, _server(folder) as http:
-        _query(http, "CREATE DATABASE bench")
-        rate = write_rate(bench, http, "bench", data)
+        rate = write_rate(http, "bench", gauge_requests(bench, data))
         while any(file.stat().st_size for file in folder.glob("wal/**/*.wal") if file.exists()):
             time.sleep(0.5)
         groups = msgspec.json.decode(_query(http, _STATS))["results"][0]["series"]

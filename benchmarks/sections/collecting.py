@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks import lastdb, measure, report
+from benchmarks import agents, lastdb, measure, report
 from benchmarks.bench import Bench
 from benchmarks.data import Dataset
 from benchmarks.lastdb import SCHEMA, Daemon
@@ -16,13 +16,23 @@ from benchmarks.peers import influx, postgres
 from benchmarks.report import Row, Target
 
 _STATS = msgspec.json.encode({"schema": SCHEMA, "field": "value", "by": ["host"]})
+# The most that Telegraf sends at once by default.
+_AGENT_BATCH_LINES = 1000
 
 
-def _write(bench: Bench, data: Dataset, node: Daemon) -> float:
+def _write(node: Daemon, bodies: list[bytes], rows: int) -> float:
     node.create(hash_field="series")
-    rate = influx.write_rate(bench, node.http, SCHEMA, data)
-    verify("rows written", node.count(), data.count)
+    rate = influx.write_rate(node.http, SCHEMA, bodies)
+    verify("rows written", node.count(), rows)
     return rate
+
+
+def _write_rate(bench: Bench, bodies: list[bytes], rows: int) -> float:
+    def once() -> float:
+        with lastdb.ours(bench).empty(stepped=False) as node:
+            return _write(node, bodies, rows)
+
+    return bench.repeat(once)
 
 
 def _collected(later_secs: int, bench: Bench, data: Dataset) -> AbstractContextManager[Daemon]:
@@ -33,7 +43,7 @@ def _collected(later_secs: int, bench: Bench, data: Dataset) -> AbstractContextM
 
     def fill(home: Path) -> None:
         with ours.daemon(home) as node:
-            _write(bench, data, node)
+            _write(node, influx.gauge_requests(bench, data), data.count)
             node.tick(later_secs)
 
     ours = lastdb.ours(bench)
@@ -51,14 +61,24 @@ def _stats_secs(node: Daemon) -> float:
 
 def write(bench: Bench) -> Iterator[Row]:
     data = bench.dataset("gauges")
-
-    def once() -> float:
-        with lastdb.ours(bench).empty(stepped=False) as node:
-            return _write(bench, data, node)
-
-    bench.file(data, "line")
-    rate, peers = bench.repeat(once), bench.beside({influx.NAME: lambda: influx.figures(bench, data).write_rate})
+    rate = _write_rate(bench, influx.gauge_requests(bench, data), data.count)
+    peers = bench.beside({influx.NAME: lambda: influx.figures(bench, data).write_rate})
     yield Row("Durable writes by line protocol", report.rate, rate, peers, Target("at least", 0.5, influx.NAME))
+
+
+def write_shapes(bench: Bench) -> Iterator[Row]:
+    def row(what: str, bodies: list[bytes], rows: int) -> Row:
+        rate = _write_rate(bench, bodies, rows)
+        peers = bench.beside({influx.NAME: lambda: influx.rate_for(bench, bodies)})
+        return Row(f"Durable writes by line protocol, {what}", report.rate, rate, peers)
+
+    for series in (7000, 20_000):
+        data = bench.dataset("gauges", partitions=series)
+        yield row(f"{data.partitions:,} series", influx.gauge_requests(bench, data), data.count)
+    hosts, rounds = bench.at_most(100, 2), 100
+    for size in (_AGENT_BATCH_LINES, agents.LINES_A_HOST):
+        bodies = influx.requests(agents.lines(hosts, rounds), size)
+        yield row(f"shaped as Telegraf's, {size:,} lines to a request", bodies, hosts * rounds * agents.POINTS_A_HOST)
 
 
 def _stats(how: str, opened: Callable[[Bench, Dataset], AbstractContextManager[Daemon]], bench: Bench) -> Iterator[Row]:
@@ -88,6 +108,7 @@ def reads_during_stats(bench: Bench) -> Iterator[Row]:
 
 CASES = {
     "write": write,
+    "write-shapes": write_shapes,
     "stats": partial(_stats, "written by line protocol", partial(_collected, 3600)),
     "stats-inbox": partial(_stats, "just written by line protocol", partial(_collected, 0)),
     "stats-imported": partial(_stats, "imported", _imported),

@@ -81,6 +81,13 @@ def import_rows(node: Node, request: Import, add: AddRow | None = None) -> Impor
     return total
 
 
+def deliver_all(node: Node, schema: Schema, rows: list[Fields]) -> bool:
+    """Store the rows in the inbox if all of them will go there, each at a time of its own. Otherwise store none."""
+    batch = Batch(rows, {})
+    first, *others = runs.runs(schema, batch, numbers_ties=False)
+    return not others and _deliver(node, schema, batch, first, Resume.parse(None)) is not None
+
+
 def _deliver(node: Node, schema: Schema, batch: Batch, run: Run, before: Resume) -> Resume | None:
     """Store the whole run in the inbox, if it will go. Only a daemon is there later to file it."""
     count = len(run.indexes)

@@ -1,10 +1,10 @@
 """Storing lines of InfluxDB's line protocol: each good line is stored, and each bad one is named."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from node.api import importing
-from node.api.merging import merge_point
+from node.api.merging import joined_parts, merge_point
 from node.api.points import PointReader, series_of
 from node.api.schemas import users_schema
 from node.api.writing import Target
@@ -55,7 +55,7 @@ class _LineWriter:
                 command("schema", "create", "Metrics", "--hash-field", "series", "--time-field", "time"),
                 code="not_a_time_series",
             )
-        self._node, self._schema, self._time_field = node, schema.label, time_field
+        self._node, self._schema, self._time_field = node, schema, time_field
         self._reader = PointReader(schema.info.key.hash_field, time_field, request.precision)
         self.report = LinesWritten()
 
@@ -63,7 +63,9 @@ class _LineWriter:
         bad: list[tuple[int, str, bool]] = []
         request, indexes = self._as_import(lines, bad)
         report = self.report
-        if indexes:
+        if self._deliver_joined(request.rows, map(lines.series.__getitem__, indexes)):
+            report.stored += len(indexes)
+        elif indexes:
             imported = importing.import_rows(self._node, request, add=merge_point)
             bad += [(indexes[each.index], each.message, True) for each in imported.rejections]
             report.stored += len(indexes) - imported.rejected
@@ -75,10 +77,15 @@ class _LineWriter:
             shown = text[:_SHOWN_CHARS].encode(errors="replace").decode() + "..." * (len(text) > _SHOWN_CHARS)
             report.bad_lines.append(BadLine(lines.numbers[index], shown, message, well_formed))
 
+    def _deliver_joined(self, rows: list[Fields], series: Iterable[str]) -> bool:
+        """The parts of a point would otherwise be merged in the store, one by one, and so miss the inbox."""
+        points = joined_parts(rows, series, self._time_field) if rows and self._schema.takes_deliveries else None
+        return points is not None and importing.deliver_all(self._node, self._schema, points)
+
     def _as_import(self, lines: Lines, bad: list[tuple[int, str, bool]]) -> tuple[Import, Sequence[int]]:
         """Also returns the index in `lines` of each row. A line that cannot be read goes to `bad`."""
         if columns := self._reader.columns(lines):
-            return Import(self._schema, columns=columns), range(len(lines.series))
+            return Import(self._schema.label, columns=columns), range(len(lines.series))
         rows, indexes = [], []
         for index, row in enumerate(self._reader.rows(lines)):
             if isinstance(row, str):
@@ -88,13 +95,13 @@ class _LineWriter:
                 indexes.append(index)
         if "" in lines.times:
             self._date([row for row in rows if row[self._time_field] is None])
-        return Import(self._schema, rows), indexes
+        return Import(self._schema.label, rows), indexes
 
     def _date(self, rows: list[Fields]) -> None:
         """Lines with no time share the present, but one that would overwrite a value is a microsecond later."""
 
         def reserve(tx: Writing) -> int:
-            Target(tx, self._schema, self._node.guard.read()).require_date(timed_now=True)
+            Target(tx, self._schema.label, self._node.guard.read()).require_date(timed_now=True)
             return self._node.guard.reserve_write_times(len(rows))
 
         first_us = self._node.store.write(reserve, durable=False) if rows else 0

@@ -5,6 +5,8 @@ and each of the others adds a digest of its series to it.
 """
 
 import hashlib
+from collections.abc import Iterable
+from operator import itemgetter
 
 import msgspec
 
@@ -25,6 +27,20 @@ def merge_point(loader: Loader, fields: Fields, written_us: int) -> Added:
         if old.expires or old.last_n:
             own = RowOptions(old.expires, old.last_n)
     return loader.keep(address, fields, written_us, own, old)
+
+
+def joined_parts(rows: list[Fields], series: Iterable[str], time_field: str) -> list[Fields] | None:
+    """A row for each point, as when Telegraf sends `system` as three lines. `series` is each row's, as it was spelt.
+
+    None if no point came in parts, or if one part would overwrite another.
+    """
+    points: dict[tuple[str, int], Fields] = {}
+    for point, row in zip(zip(series, map(itemgetter(time_field), rows), strict=True), rows, strict=True):
+        if (earlier := points.setdefault(point, row)) is not row:
+            if len(earlier.keys() & row.keys()) > len(series_of(row, time_field)) + 1:
+                return None
+            points[point] = earlier | row
+    return list(points.values()) if len(points) < len(rows) else None
 
 
 def _find(loader: Loader, fields: Fields) -> tuple[Address, Row | None, Fields]:

@@ -7,6 +7,7 @@ from unittest.mock import patch
 
 import pytest
 from harness import DAY, HOUR, START_SECS, FakeClock, LocalNode, changes, ledger, problems, run_sql
+from msgspec.structs import replace
 from odd_rows import CASES
 from packed import between_slices, exported, packed_rows, pin, stored_bytes
 
@@ -382,10 +383,52 @@ def test_waiting_rows_outlive_a_kill_and_are_read_with_no_daemon(daemon):
     assert "OK: 15 rows" in daemon.run("verify").stdout
 
 
-def test_lines_that_share_a_point_do_not_keep_the_others_from_waiting(node):
+def test_lines_that_overwrite_a_point_do_not_keep_the_others_from_waiting(node):
     node.create_schema("Series", hash_field="series", time_field="time")
     for secs in range(START_SECS, START_SECS + 3):
-        lines = f"cpu v=1 {secs}\nsystem load=2 {secs}\nsystem uptime=3i {secs}\nmem v=4 {secs}\n"
+        lines = f"cpu v=1 {secs}\nsystem load=1 {secs}\nsystem load=2,uptime=3i {secs}\nmem v=4 {secs}\n"
         assert node.call(routes.WRITE_LINES, WriteLines("Series", lines.encode(), "s")).stored == 4
     assert (waiting_rows(node), node.count("Series")) == (6, 9)
     assert {(row["load"], row["uptime"]) for row in node.query("Series", "system")} == {(2, 3)}
+
+
+PARTS = ["system,host=a load=1,cpus=2i {}", "mem,host=a used=3i {}", 'system,host=a up="a day" {}']
+FIELDS = ("typed:number", "measurement", "series", "host", "host_1", "load", "cpus", "used", "up")
+
+
+def test_the_parts_of_a_point_wait_as_one_row(node):
+    node.create_schema("M", hash_field="series", time_field="time")
+    lines = "\n".join([*PARTS, "bad"]).format(*[START_SECS] * 3).encode()
+    report = node.call(routes.WRITE_LINES, WriteLines("M", lines, "s"))
+    assert (report.stored, report.unchanged, report.rejected, waiting_rows(node)) == (3, 0, 1, 2)
+    row = node.get("M", "system,host=a", START_SECS)
+    assert (row["load"], row["cpus"], row["up"]) == (1, 2, "a day")
+    assert node.call(routes.WRITE_LINES, WriteLines("M", lines, "s")).unchanged == 3
+
+
+@pytest.mark.parametrize("hash_field", ["series", "host"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "system,host=a load=1 {}",
+        "system,host=a load=5 {}",
+        "system,host=a host=7 {}",
+        'system,host=a typed="wrong" {}',
+        "system,host=b typed=1 {}",
+        "system,host=a typed=1 {}",
+        "system,host=a typed=1",
+        "system,host=a unknown=1 {}",
+        f"system,host=a typed=1 {START_SECS - 2 * DAY}",
+    ],
+)
+def test_joining_the_parts_of_a_point_gives_the_rows_and_counts_of_merging_them_in_turn(node, plain, hash_field, line):
+    answers = []
+    for each in (node, plain):
+        fields = (f"--field={name}" for name in FIELDS if name != hash_field)
+        each.cli("schema", "create", "M", f"--hash-field={hash_field}", "--time-field=time", *fields)
+        each.set_retention("M", "1d")
+        lines = "\n".join(part.format(START_SECS) for part in [*PARTS, line]).encode()
+        reports = [each.call(routes.WRITE_LINES, WriteLines("M", lines, "s")) for _ in range(1 + ("{}" in line))]
+        rows = [list(row.items()) for row in each.query("M", include_expired=True) if "{}" in line]
+        answers.append(([replace(report, user_hash="") for report in reports], rows, each.count("M")))
+    assert answers[0] == answers[1]
