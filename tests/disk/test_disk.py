@@ -2,6 +2,7 @@ import json
 import random
 from contextlib import closing, suppress
 
+import apsw
 import pytest
 from archives import archived
 from harness import LocalNode, problems, wait_for
@@ -206,14 +207,20 @@ def test_large_writes_never_leave_pages_that_the_store_has_no_room_for(small_dis
         assert_frees_the_disk(node)
 
 
-def test_another_program_cannot_take_the_room_of_pages_that_wait_in_the_wal(small_disk, clock):
+@pytest.mark.parametrize("restarts", [False, True])
+def test_another_program_cannot_take_the_room_of_pages_that_wait_in_the_wal(small_disk, clock, restarts):
     node = LocalNode(small_disk / "home", clock)
-    with closing(node.runtime):
-        with node.runtime.store.reading():  # which keeps the pages from being copied to the store
+    try:
+        with closing(apsw.Connection(str(node.home.store))) as reader:
+            reader.execute("BEGIN; SELECT * FROM rows")  # which keeps the pages from being copied to the store
             load_until_refused(node, 100, most_requests=3)
+            if restarts:
+                node.restart()
             fill(small_disk)
         assert node.count("S") == 300
         assert_frees_the_disk(node)
+    finally:
+        node.stop()
 
 
 def test_a_write_that_is_too_large_does_not_cost_the_reserve(small_disk, clock):

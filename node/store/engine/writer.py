@@ -119,6 +119,9 @@ class WriteEngine(ReadEngine):
         register_functions(self._writer)
         self._placement.store_opened()
         self._must_reopen = False
+        with self.explaining():
+            if growth := self._growth_waiting(self._writer):  # which the last run may have left
+                self.reserve.hold(growth + MARGIN_BYTES)
         self.full = not self.reserve.keep()
 
     def write(self, work: Callable[[Session], T], *, durable: bool, grows: bool) -> T:
@@ -180,15 +183,19 @@ class WriteEngine(ReadEngine):
                 session.forget()
                 session.refresh()
 
+    def _growth_waiting(self, session: Session) -> int:
+        """How much larger the next checkpoint will make the store. Nothing, where there is ample room for it."""
+        if self.reserve.free_bytes() > _AMPLE_ROOM_BYTES:
+            return 0
+        return max(sum(session.page_bytes()) - disk.file_size(self.path), 0)
+
     def _require_room_to_checkpoint(self, session: Session) -> None:
         """Pages that fit in the WAL but not in the store would stay there, and leave the sweep no room.
 
         So the reserve holds their room, where neither a later transaction nor another program can take it.
         """
-        if self.reserve.free_bytes() > _AMPLE_ROOM_BYTES:
-            return
         # The size is read before the room, so that a checkpoint meanwhile errs on the safe side.
-        if (growth := sum(session.page_bytes()) - disk.file_size(self.path)) > 0:
+        if growth := self._growth_waiting(session):
             session.db.cache_flush()  # so that this transaction's room in the WAL is taken already
             needed = growth + MARGIN_BYTES
             if not (self.reserve.free_bytes() >= needed if self.full else self.reserve.hold(needed)):
