@@ -88,11 +88,11 @@ class LongJobs:
     def _reindex_step(self, tx: Writing, schema: Schema, now_us: int) -> int:
         """Unpacking can fill the disk, so it stops while there is still room to change the policy back."""
         if tx.inbox_has_rows_of([schema.label]):
-            self._store.require_room_to_file()
+            self._store.require_spare_room()
         size = sum(tx.page_bytes())
         rows = tx.reindex_step(schema, now_us)
         if sum(tx.page_bytes()) > size and not schema.rules.spec.packs:  # going back to packed rows makes room
-            self._store.require_room(self._store.wal_bytes())
+            self._store.require_spare_room(self._store.wal_bytes())
         return rows
 
     def _next_step(self, tx: Reading, schema: Schema) -> Erasing | bool:
@@ -107,7 +107,7 @@ class LongJobs:
         """True when there is more."""
 
         def step(tx: Writing, now_us: int) -> bool:
-            self._store.require_room_to_file()
+            self._store.require_spare_room()
             return tx.filing_step()
 
         return self._run(step, seconds, _MOST_PACKING_STEPS)

@@ -119,7 +119,7 @@ class Slicer:
                 self._long_jobs.step(tx, schema, clock.now_us)
                 return 0.0
             # With no room for this, some is first made by erasing the rows that are filed already.
-            while tx.inbox_has_expired_rows(schema, clock.sweep_us) and self._store.has_room_to_file():
+            while tx.inbox_has_expired_rows(schema, clock.sweep_us) and self._store.has_spare_room():
                 if tx.filing_step() and (self._store.full or job.throttle.should_stop()):
                     return 0.0
             if not self._is_archived(schema, job, clock):

@@ -94,12 +94,12 @@ class Store(StoreReader):
         """Erasing a waiting row takes room, since it is filed first. So a disk that may soon be full has none."""
         return not self.full and self.free_bytes() > _ROOM_FOR_INBOX_BYTES
 
-    def has_room_to_file(self) -> bool:
-        """Filing must never take the room that the sweep needs to free a full disk."""
-        return self._writer.reserve.spare_bytes() > MARGIN_BYTES
+    def has_spare_room(self, size: int = 0) -> bool:
+        """Filing and unpacking must never take the room that the sweep needs to free a full disk."""
+        return self._writer.reserve.spare_bytes() > size + MARGIN_BYTES
 
-    def require_room_to_file(self) -> None:
-        if not self.has_room_to_file():
+    def require_spare_room(self, size: int = 0) -> None:
+        if not self.has_spare_room(size):
             raise disk_full(self._writer.path)
 
     def require_room(self, size: int) -> None:

@@ -9,8 +9,9 @@ from harness import LocalNode, problems, wait_for
 from packed import packed_rows
 
 from node.errors import DiskFull
-from node.store.engine import snapshots
+from node.store.engine import snapshots, wal
 from node.store.engine.space import Reserve
+from node.system.disk import file_size
 
 
 def home_bytes(node):
@@ -45,7 +46,9 @@ def test_the_home_levels_off_under_steady_writes(node, clock, layout):
             node.import_rows("S", [{"id": id, "time": clock.now, "text": noise(400)} for id in ids])
             clock.advance(2)
             node.tick()
-            sizes.append(home_bytes(node))
+            # The WAL's size depends on when its thread gets to run, so it has a fixed bound and not a trend.
+            assert (wal_bytes := node.runtime.store.wal_bytes()) < wal.SIZE_LIMIT_BYTES
+            sizes.append(home_bytes(node) - wal_bytes)
         peaks.append(max(sizes))
     assert peaks[9] <= 1.2 * peaks[1]
 
@@ -241,15 +244,20 @@ def test_a_store_that_has_no_room_to_open_says_so(small_disk, clock):
         LocalNode(small_disk / "home", clock)
 
 
-def test_a_reindex_with_no_room_to_unpack_can_be_taken_back(small_disk, clock):
+@pytest.mark.parametrize("has_reserve", [True, False])
+def test_a_reindex_with_no_room_to_unpack_can_be_taken_back(small_disk, clock, has_reserve):
     node = LocalNode(small_disk / "home", clock)
     with closing(node.runtime):
         node.series(ages=range(10_000), text="x" * 2000)
         node.tick()
+        if not has_reserve:
+            with pytest.raises(DiskFull), node.runtime.store.writing():
+                raise apsw.FullError
         node.set_retention("Series", "1d", age_from="written")
         node.tick()
         assert (0 < packed_rows(node) < 10_000, node.count("Series")) == (True, 10_000)
         assert "is full" in node.policy_status().last_error
+        assert node.runtime.store.free_bytes() + file_size(small_disk / "home/data/reserve") >= 2**20
         node.set_retention("Series", "100s", age_from="key", confirm=True)
         node.tick()
         node.put("Series", {"host": "b"})
