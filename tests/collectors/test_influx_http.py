@@ -125,7 +125,7 @@ def test_the_clients_understand_the_errors(port):
     assert port.real.http("GET", "/api/schema/Absent")[0] == 404
 
 
-WHOLE_GZIP = gzip.compress(b"m v=1\n")
+WHOLE_GZIP = gzip.compress(b"m v=1\n", mtime=0)  # it is in a test's id, which every worker must spell alike
 
 
 @pytest.mark.parametrize(

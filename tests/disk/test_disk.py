@@ -47,7 +47,8 @@ def test_the_home_levels_off_under_steady_writes(node, clock, layout):
             clock.advance(2)
             node.tick()
             # The WAL's size depends on when its thread gets to run, so it has a fixed bound and not a trend.
-            assert (wal_bytes := node.runtime.store.wal_bytes()) < wal.SIZE_LIMIT_BYTES
+            wal_bytes = node.runtime.store.wal_bytes()
+            assert wal_bytes < wal.SIZE_LIMIT_BYTES
             sizes.append(home_bytes(node) - wal_bytes)
         peaks.append(max(sizes))
     assert peaks[9] <= 1.2 * peaks[1]
